@@ -1,0 +1,119 @@
+"""Clinical units to clipped z-scores, and back."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+from numpy.typing import ArrayLike, NDArray
+
+from clinzoo.layers.tensor import Shape, Tensor
+
+# Statistics ignore the most extreme 0.1 % at each end, where the typing errors are.
+_TRIM = (0.001, 0.999)
+_SKEWED = 1.0
+
+
+@keras.saving.register_keras_serializable(package="clinzoo")
+class Standardize(keras.layers.Layer):
+    """Turns each column of the last axis into a clipped z-score. NaN stays NaN.
+
+        g(x) = log(max(x, 0) + log_offset)  where log_offset > 0, otherwise x
+        z    = clip((g(x) - center) / scale, -clip, clip)
+
+    The three vectors are fitted by `adapt` or given to `set_statistics`. Until then the layer
+    changes nothing, and does not clip.
+
+    Args:
+        clip: The largest z-score, in either direction.
+        log_skewed: Whether `adapt` puts non-negative columns with a long right tail, as most
+            laboratory values have, on a log scale.
+
+    Example:
+        >>> layer = Standardize()
+        >>> layer.adapt([[60.0], [80.0], [float("nan")]])
+        >>> layer.to_clinical([0.0]).round().tolist()
+        [70.0]
+    """
+
+    def __init__(self, clip: float = 4.0, log_skewed: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if not clip > 0:
+            raise ValueError(f"`clip` must be positive. Received: clip={clip}")
+        self.clip = clip
+        self.log_skewed = log_skewed
+
+    def build(self, input_shape: Shape) -> None:
+        def vector(name: str, initializer: str) -> keras.Variable:
+            return self.add_weight(
+                shape=input_shape[-1:], initializer=initializer, trainable=False, name=name
+            )
+
+        self.log_offset = vector("log_offset", "zeros")
+        self.center = vector("center", "zeros")
+        self.scale = vector("scale", "ones")
+        self.fitted = self.add_weight(shape=(), initializer="zeros", trainable=False, name="fitted")
+
+    def call(self, inputs: Tensor) -> Tensor:
+        # NaN is set aside first: backends differ in what max and clip make of it.
+        missing = ops.isnan(inputs)
+        values = ops.where(missing, 0.0, inputs)
+        logged = self.log_offset > 0
+        logs = ops.log(ops.maximum(values, 0.0) + ops.where(logged, self.log_offset, 1.0))
+        scores = (ops.where(logged, logs, values) - self.center) / self.scale
+        limit = ops.cast(ops.where(self.fitted > 0, self.clip, np.inf), scores.dtype)
+        return ops.where(missing, np.nan, ops.minimum(ops.maximum(scores, -limit), limit))
+
+    def adapt(self, data: ArrayLike) -> None:
+        """Fits the statistics to `data`, shaped like the input. Pass training data only."""
+        array = np.asarray(data)
+        columns = [self._fit_column(array[..., i]) for i in range(array.shape[-1])]
+        self.set_statistics(*np.reshape(columns, (-1, 3)).T)
+
+    def set_statistics(self, log_offset: ArrayLike, center: ArrayLike, scale: ArrayLike) -> None:
+        """Sets the three vectors, each with one entry a column."""
+        if not self.built:
+            self.build((None, np.size(center)))
+        self.log_offset.assign(np.asarray(log_offset))
+        self.center.assign(np.asarray(center))
+        self.scale.assign(np.asarray(scale))
+        self.fitted.assign(1.0)
+
+    def statistics(self) -> dict[str, NDArray[np.float64]]:
+        """Returns the arguments of `set_statistics` by name."""
+        vectors = (self.log_offset, self.center, self.scale)
+        return {vector.name: vector.numpy().astype(np.float64) for vector in vectors}
+
+    def to_clinical(self, scores: ArrayLike) -> NDArray[np.float64]:
+        """Returns the clinical values whose z-scores are `scores`."""
+        log_offset, center, scale = self.statistics().values()
+        values = np.asarray(scores) * scale + center
+        logged = log_offset > 0
+        return np.where(logged, np.exp(np.where(logged, values, 0)) - log_offset, values)
+
+    def _fit_column(self, column: NDArray[Any]) -> tuple[float, float, float]:
+        values = column[np.isfinite(column)].astype(np.float64)
+        if not values.size:
+            return 0.0, 0.0, 1.0
+        values = np.clip(values, *np.quantile(values, _TRIM, method="nearest"))
+        if np.ptp(values) <= 1e-6 * np.abs(values).max():
+            return 0.0, values.mean(), 1.0
+        log_offset = 0.0
+        has_tail = values.min() >= 0 and np.unique(values).size > 2 and _skew(values) > _SKEWED
+        if self.log_skewed and has_tail:
+            # A tenth of a typical value keeps zeros, such as an hour without urine, in range.
+            offset = 0.1 * float(np.median(values[values > 0]))
+            logs = np.log(values + offset)
+            if abs(_skew(logs)) < _skew(values):
+                log_offset, values = offset, logs
+        return log_offset, values.mean(), values.std()
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "clip": self.clip, "log_skewed": self.log_skewed}
+
+
+def _skew(values: NDArray[np.float64]) -> float:
+    return float(np.mean(((values - values.mean()) / values.std()) ** 3))
