@@ -1,0 +1,31 @@
+"""What a cohort holds, and what was left out of it, as tables."""
+
+import numpy as np
+import pandas as pd
+
+from clinzoo.datasets.cohort import Cohort, Origin
+
+
+def flow_table(origin: Origin) -> pd.DataFrame:
+    """Returns each rule of inclusion with the cases that it `removed` and those `left`."""
+    left = np.array(list(origin.flow.values()), int)
+    removed = -np.diff(left, prepend=left[:1])
+    return pd.DataFrame({"rule": list(origin.flow), "removed": removed, "left": left})
+
+
+def variable_table(cohort: Cohort) -> pd.DataFrame:
+    """Returns each variable's `coverage` (the share of cases with a value), median and drops."""
+    rows = []
+    for at, name in enumerate(cohort.variables):
+        values = cohort.series[..., at]
+        known = ~np.isnan(values)
+        rows.append(
+            (
+                name,
+                cohort.units.get(name, ""),
+                known.any(axis=1).mean(),
+                float(f"{np.median(values[known]):.6g}") if known.any() else np.nan,
+                cohort.origin.implausible.get(name, 0),
+            )
+        )
+    return pd.DataFrame(rows, columns=["variable", "unit", "coverage", "median", "implausible"])

@@ -1,0 +1,1 @@
+"""Files to tables, numbers and arrays, for every source."""

@@ -1,0 +1,102 @@
+"""The sources by name, and `load_data`.
+
+A source is a module in `sources/` with a function `load`. That takes a path first, if it reads
+files, and as keywords the `SourceOptions` that it understands.
+"""
+
+import importlib
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from clinzoo.datasets import prepared
+from clinzoo.datasets.cohort import Cohort
+from clinzoo.datasets.errors import InputError, flag, unknown
+
+SOURCES = {
+    "simulated-icu": "clinzoo.datasets.sources.simulated_icu",
+    "physionet2012": "clinzoo.datasets.sources.physionet2012",
+}
+
+# These describe one set of files, so they do not pass from training data to other data.
+_NOT_INHERITED = ("labels", "date_order", "decimal")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A source's function and path, parsed from `name`, `name:PATH` or `FILE.npz`."""
+
+    spelling: str
+    name: str
+    read: Callable[..., Cohort]
+    path: Path | None
+
+    @classmethod
+    def parse(cls, source: str | Path) -> "Source":
+        spelling = str(source)
+        name, _, location = spelling.partition(":")
+        if name.lower() in SOURCES:
+            read = importlib.import_module(SOURCES[name.lower()]).load
+            parsed = cls(spelling, name.lower(), read, _existing(location) if location else None)
+        elif spelling.lower().endswith(".npz"):
+            parsed = cls(spelling, "a prepared file", prepared.load, _existing(spelling))
+        elif Path(spelling).exists():
+            raise InputError(
+                f"Say what kind of data {spelling} holds, as in physionet2012:{spelling}. "
+                f"The kinds are: {', '.join(SOURCES)}."
+            )
+        else:
+            raise unknown("source", name, [*SOURCES, "FILE.npz"])
+        parsed._check_path()
+        return parsed
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """The options that the source understands, with their defaults."""
+        parameters = inspect.signature(self.read).parameters.values()
+        return {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
+
+    def load(self, options: Mapping[str, Any], like: Mapping[str, Any] | None = None) -> Cohort:
+        """Reads the cohort with `options`, and for the rest with the options `like` other data."""
+        defaults = self.defaults
+        if foreign := [flag(name) for name in options if name not in defaults]:
+            accepted = ", ".join(map(flag, defaults)) or "no options"
+            raise InputError(f"Leave out {', '.join(foreign)}: {self.name} takes {accepted}.")
+        inherited = {k: v for k, v in (like or {}).items() if k not in _NOT_INHERITED}
+        chosen = {name: options.get(name, inherited.get(name, d)) for name, d in defaults.items()}
+        cohort = self.read(*([self.path] if self.path else []), **chosen)
+        used = {k: str(v) if isinstance(v, Path) else v for k, v in chosen.items() if v is not None}
+        origin = replace(cohort.origin, source=self.spelling, options={**cohort.origin.options, **used})
+        if not len(cohort):
+            flow = "".join(f" {rule}: {left:,}." for rule, left in origin.flow.items())
+            raise InputError(f"{self.spelling} has no cases.{flow} Check the path and the options.")
+        return replace(cohort, origin=origin)
+
+    def _check_path(self) -> None:
+        path = inspect.signature(self.read).parameters.get("path")
+        if self.path and not path:
+            raise InputError(f"{self.name} reads no files. Write it without a path.")
+        if path and not self.path and path.default is path.empty:
+            raise InputError(f"{self.name} needs a path. Write it as {self.name}:PATH.")
+
+
+def load_data(source: str | Path, **options: Any) -> Cohort:
+    """Reads a cohort.
+
+    Args:
+        source: `name`, `name:PATH`, or the path of a prepared .npz.
+        **options: The flags of scripts/prepare.py, such as `hours=24`.
+
+    Raises:
+        InputError: The data cannot be read. The message names the place and the cure.
+    """
+    return Source.parse(source).load(options)
+
+
+def _existing(location: str) -> Path:
+    path = Path(location).expanduser()
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    return path

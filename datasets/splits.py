@@ -1,0 +1,112 @@
+"""Splitting a cohort by patient."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clinzoo.datasets.cohort import Cohort
+from clinzoo.datasets.errors import InputError, listing
+from clinzoo.datasets.progress import log
+
+
+@dataclass(frozen=True)
+class Splits:
+    """The three parts of a study. No patient is in two."""
+
+    train: Cohort
+    validation: Cohort
+    test: Cohort
+
+
+def split_cohort(
+    cohort: Cohort, test: Cohort | None, *, test_share: float, validation_share: float, seed: int
+) -> Splits:
+    """Returns the splits: the test data given, else the source's own, else drawn by patient."""
+    check_labels(cohort)
+    if test is not None:
+        check_labels(test)
+        _check_disjoint(cohort, test)
+    if cohort.split is not None:
+        _check_own_splits(cohort, cohort.split)
+        if test is None and (cohort.split == "test").any():
+            test = cohort.take(cohort.split == "test")
+        cohort = cohort.take(cohort.split != "test")
+    if test is None:
+        cohort, test = hold_out(cohort, test_share, seed)
+    if cohort.split is not None and (cohort.split == "validation").any():
+        splits = Splits(*(cohort.take(cohort.split == s) for s in ("train", "validation")), test)
+    else:
+        splits = Splits(*hold_out(cohort, validation_share, seed), test)
+    check_labels(splits.train, "the training split of ")
+    return splits
+
+
+def hold_out(cohort: Cohort, share: float, seed: int) -> tuple[Cohort, Cohort]:
+    """Returns the rest, and a share of the patients that has the same rate of positives."""
+    patients, patient_of = np.unique(cohort.patients, return_inverse=True)
+    positive = np.bincount(patient_of, cohort.label, len(patients)) > 0
+    random = np.random.default_rng(seed)
+    held = np.zeros(len(patients), bool)
+    for name, group in (("positive", positive), ("negative", ~positive)):
+        members = np.flatnonzero(group)
+        if len(members) < 2:
+            raise InputError(
+                f"{cohort.origin.source} has too few patients with a {name} label to split into "
+                "training, validation and test. Use data with at least 3 of each class."
+            )
+        count = int(np.clip(round(share * len(members)), 1, len(members) - 1))
+        held[random.permutation(members)[:count]] = True
+    return cohort.take(~held[patient_of]), cohort.take(held[patient_of])
+
+
+def check_labels(cohort: Cohort, part: str = "") -> None:
+    """Refuses a cohort with no cases, an unknown label or one class only."""
+    where = part + cohort.origin.source
+    if not len(cohort):
+        raise InputError(f"There are no cases in {where}. Check the path and the options.")
+    if (unlabelled := np.isnan(cohort.label)).any():
+        raise InputError(
+            f"{unlabelled.sum():,} of the {len(cohort):,} cases in {where} have no label: "
+            f"{listing(cohort.ids[unlabelled], 3)}. Add them to {cohort.origin.labels_from}."
+        )
+    if len(classes := np.unique(cohort.label)) < 2:
+        raise InputError(
+            f"There is one class only in {where}: every label is {classes[0]:g}. Training and "
+            "testing need cases of both 0 and 1; check the label, or add cases."
+        )
+
+
+def _check_own_splits(cohort: Cohort, split: NDArray[np.str_]) -> None:
+    pairs = np.unique(np.stack([cohort.patients, split], axis=1), axis=0)
+    patients, counts = np.unique(pairs[:, 0], return_counts=True)
+    if (counts > 1).any():
+        raise InputError(
+            f"{cohort.origin.source}: patients {listing(patients[counts > 1], 3)} are in more than "
+            "one split. Put all cases of a patient in the same one."
+        )
+
+
+def _check_disjoint(cohort: Cohort, test: Cohort) -> None:
+    if copies := sorted(_signatures(cohort) & _signatures(test)):
+        raise InputError(
+            f"{len(copies):,} test cases are also in the training data, with the same id and "
+            f"values: {listing((name for name, _ in copies), 3)}. Give other --test-data, or leave "
+            "it out to have a share of the patients set aside."
+        )
+    # Two hospitals may well number their patients alike, so this alone is no error.
+    if len(shared := np.intersect1d(cohort.patients, test.patients)):
+        log.warning(
+            "%d patient ids are in both the training and the test data: %s. If they are the same "
+            "people, the test figures are too good.",
+            *(len(shared), listing(shared, 3)),
+        )
+
+
+def _signatures(cohort: Cohort) -> set[tuple[str, bytes]]:
+    def digest(row: int) -> bytes:
+        values = np.concatenate([array[row].ravel() for array in cohort.inputs.values()])
+        return hashlib.sha256(np.nan_to_num(values, nan=np.inf).tobytes()).digest()
+
+    return {(name, digest(row)) for row, name in enumerate(cohort.ids.tolist())}
