@@ -35,8 +35,9 @@ class SoftWindowSummary(keras.layers.Layer):
     `set_temperatures` as training goes on, and end with `harden`.
 
     Args:
-        summaries: Which summaries to compute. The default is the paper's twelve; `latest` (the
-            last value measured) and `latest_mask` (measured in the last step) may be added.
+        summaries: Which summaries to compute. The default is the paper's twelve. There are also
+            `minimum`, `maximum`, `latest` (the last value measured) and `latest_mask` (measured in
+            the last step).
         step_hours: The length of a step, for `describe`.
         initial_window: Where windows start, from 0 (the last step) to 1 (every step).
         window_temperature: The first softness of a window's edge, in steps; 0 is hard.

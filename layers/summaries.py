@@ -6,7 +6,7 @@ neutral value, so an empty window never takes a value from outside and no gradie
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from keras import ops
@@ -125,6 +125,18 @@ def slope_error(view: View) -> Tensor:
     return 1 / _spread(view, view.centered(view.mask * view.time))
 
 
+def maximum(view: View) -> Tensor:
+    # log w takes a value out of the running as the window's edge passes over it.
+    counted = view.mask * view.window > 1e-6
+    values = view.values + ops.log(ops.maximum(view.window, 1e-6))
+    largest = ops.max(ops.where(counted, values, -np.inf), axis=-1, keepdims=True)
+    return ops.where(largest > -np.inf, largest, 0.0) * ops.minimum(view.total(view.mask), 1.0)
+
+
+def minimum(view: View) -> Tensor:
+    return -maximum(replace(view, values=-view.values))
+
+
 def latest(view: View) -> Tensor:
     is_last = ops.equal(view.time, last_measured(view))
     return ops.sum(ops.where(is_last, view.values, 0.0), axis=-1, keepdims=True)
@@ -160,6 +172,8 @@ SUMMARIES = {
     "share_below": Summary(share_below, initial_threshold=-1.0),
     "slope": Summary(slope),
     "slope_error": Summary(slope_error),
+    "minimum": Summary(minimum),
+    "maximum": Summary(maximum),
     "latest": Summary(latest, windowed=False),
     "latest_mask": Summary(latest_mask, windowed=False),
 }

@@ -1,0 +1,54 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from scipy.special import expit
+
+from clinzoo.layers import ConceptBottleneck, CosineOverlap, Horseshoe
+
+
+def bottleneck():
+    layer = ConceptBottleneck(concepts=2, l1=0.1, cosine=0.5)
+    layer.set_active([[1, 1], [1, 0], [0, 0]])
+    layer.kernel.assign([[3.0, -1.0], [4.0, 9.0], [9.0, 9.0]])
+    layer.bias.assign([0.5, 0.0])
+    return layer
+
+
+def test_output_and_penalties_by_hand():
+    layer = bottleneck()
+    np.testing.assert_allclose(
+        layer(np.array([[1.0, -1.0, 5.0]])), expit([[-0.5, -1.0]]), rtol=1e-6
+    )
+    # |3| + |4| + |-1| = 8; the cosine of (3, 4) and (-1, 0) is -0.6, and counts in both orders.
+    assert float(sum(layer.losses)) == pytest.approx(0.1 * 8 + 0.5 * 2 * 0.6)
+    np.testing.assert_allclose(layer.similarity(), [[1, -0.6], [-0.6, 1]], rtol=1e-6)
+
+
+def test_a_term_that_is_off_gets_no_gradient():
+    layer = bottleneck()
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_sum(layer(np.full((1, 3), 0.1))) + sum(layer.losses)
+    gradient = tape.gradient(loss, layer.kernel.value).numpy()
+    np.testing.assert_array_equal(gradient != 0, layer.active.numpy())
+
+
+def test_cosine_overlap_has_a_finite_gradient_at_zero():
+    kernel = tf.Variable(tf.zeros((3, 2)))
+    with tf.GradientTape() as tape:
+        penalty = CosineOverlap()(kernel)
+    assert np.isfinite(tape.gradient(penalty, kernel)).all()
+
+
+def test_horseshoe_pulls_small_weights_harder_than_large_ones():
+    weights = tf.Variable([0.05, 2.0])
+    with tf.GradientTape() as tape:
+        penalty = Horseshoe(1.0, scale=0.1)(weights)
+    small, large = tape.gradient(penalty, weights).numpy()
+    assert small > 5 * large > 0
+
+
+@pytest.mark.parametrize("regularizer", [CosineOverlap(0.3), Horseshoe(0.3, 0.2)])
+def test_regularizers_serialize(regularizer):
+    copy = keras.regularizers.get(keras.regularizers.serialize(regularizer))
+    assert (type(copy), vars(copy)) == (type(regularizer), vars(regularizer))

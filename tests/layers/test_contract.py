@@ -1,0 +1,82 @@
+"""What must hold for every layer."""
+
+import doctest
+import inspect
+import subprocess
+import sys
+
+import keras
+import numpy as np
+import pytest
+
+from clinzoo import layers
+
+SERIES = np.random.default_rng(0).lognormal(3, 1, (7, 6, 3)).astype("float32")
+SERIES[SERIES < 12] = np.nan
+TERMS = [
+    {"column": 2, "summary": "share_below", "window_steps": 3, "threshold": 30.0},
+    {"column": 0, "summary": "latest"},
+]
+CASES = {
+    "CarryForward": ({}, SERIES),
+    "ConceptBottleneck": (
+        {"concepts": 2, "l1": 0.5, "cosine": 0.25},
+        np.nan_to_num(SERIES[:, 0]) / 99,
+    ),
+    "SoftWindowSummary": ({"step_hours": 2.0, "log_skewed": True}, SERIES),
+    "Standardize": ({"clip": 1.0, "log_skewed": True}, SERIES),
+    "StaticFeatures": ({"columns": [0, 1], "codes": [None, 3]}, SERIES[:, 0]),
+    "TermSummary": ({"terms": TERMS, "softness": 5.0}, SERIES),
+}
+
+
+def built(name):
+    arguments, inputs = CASES[name]
+    layer = getattr(layers, name)(**arguments)
+    if hasattr(layer, "adapt"):
+        layer.adapt(inputs)
+    return keras.Sequential([keras.Input(inputs.shape[1:]), layer]), inputs
+
+
+def test_every_layer_has_a_case():
+    exported = [name for name in layers.__all__ if issubclass(getattr(layers, name), keras.Layer)]
+    assert sorted(CASES) == sorted(exported)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_config_shape_and_dtype(name):
+    model, inputs = built(name)
+    layer = model.layers[0]
+    assert type(layer).from_config(layer.get_config()).get_config() == layer.get_config()
+    outputs = model(inputs)
+    assert outputs.shape == layer.compute_output_shape(inputs.shape)
+    assert outputs.dtype == "float32"
+    np.testing.assert_allclose(model.predict(inputs, batch_size=2, verbose=0), outputs, atol=1e-5)
+
+
+def test_every_layer_loads_in_a_fresh_process(tmp_path):
+    for name in CASES:
+        model, inputs = built(name)
+        for weight in model.trainable_weights:
+            weight.assign(0.7 * weight + 0.1)
+        model.save(tmp_path / f"{name}.keras")
+        np.savez(tmp_path / name, inputs=inputs, outputs=model(inputs), losses=model.losses)
+    script = """
+import pathlib, keras, numpy as np, clinzoo.layers
+for path in sorted(pathlib.Path().glob("*.keras")):
+    model, saved = keras.saving.load_model(path), np.load(path.with_suffix(".npz"))
+    np.testing.assert_array_equal(model(saved["inputs"]), saved["outputs"])
+    np.testing.assert_allclose(model.losses, saved["losses"], rtol=1e-6)
+    print(path.stem)
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.stdout.split() == sorted(CASES), done.stderr
+
+
+@pytest.mark.parametrize("name", layers.__all__)
+def test_the_docstrings_example_is_true(name):
+    module = inspect.getmodule(getattr(layers, name))
+    result = doctest.testmod(module, extraglobs={"np": np, "ops": keras.ops, "keras": keras})
+    assert result.attempted and not result.failed

@@ -1,0 +1,137 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import expit
+
+from clinzoo.layers import SoftWindowSummary, TermSummary
+from clinzoo.layers.summaries import PAPER_SUMMARIES, SUMMARIES
+
+
+def by_definition(summary, x, window, threshold):
+    """One summary of one series, from the textbook formulas on the slice that the window covers."""
+    steps = len(x)
+    times, mask = np.arange(1, steps + 1), ~np.isnan(x)
+    m = mask[-window:]
+    t, v = times[-window:][m], x[-window:][m]
+    return {
+        "mean": lambda: v.mean() if len(v) else 0,
+        "variance": lambda: v.var(ddof=1) if len(v) > 1 else 0,
+        "ever_measured": lambda: float(m.any()),
+        "indicator_mean": lambda: m.mean(),
+        "indicator_variance": lambda: m.var(ddof=1) if window > 1 else 0,
+        "switches": lambda: np.sum(m[1:] != m[:-1]) / window,
+        "first_measured": lambda: times[mask].min(initial=steps + 1),
+        "last_measured": lambda: times[mask].max(initial=0),
+        "share_above": lambda: expit((v - threshold) / 0.1).mean() if len(v) else 0,
+        "share_below": lambda: expit((threshold - v) / 0.1).mean() if len(v) else 0,
+        "slope": lambda: np.polyfit(t, v, 1)[0] if len(v) > 1 else 0,
+        "slope_error": lambda: 1 / np.sum((t - t.mean()) ** 2) if len(v) > 1 else 2,
+        "minimum": lambda: v.min() if len(v) else 0,
+        "maximum": lambda: v.max() if len(v) else 0,
+        "latest": lambda: x[mask][-1] if mask.any() else 0,
+        "latest_mask": lambda: mask[-1],
+    }[summary]()
+
+
+def gappy(seed, shape, missing):
+    random = np.random.default_rng(seed)
+    return np.where(random.random(shape) < missing, np.nan, random.normal(size=shape))
+
+
+def test_the_default_is_the_papers_twelve():
+    assert SoftWindowSummary()(np.zeros((2, 6, 3))).shape == (2, 36)
+    assert len(PAPER_SUMMARIES) == 12
+
+
+@given(st.integers(0, 999), st.integers(1, 13), st.sampled_from([0.0, 0.5, 0.9]))
+def test_hard_windows_agree_with_numpy(seed, steps, missing):
+    series = gappy(seed, (5, steps, 2), missing)
+    layer = SoftWindowSummary(list(SUMMARIES))
+    layer.build(series.shape)
+    random = np.random.default_rng(seed)
+    layer.reach.assign(random.random(layer.reach.shape))
+    layer.thresholds.assign(random.normal(size=layer.thresholds.shape))
+    layer.harden()
+    columns = layer.describe()
+    windows = [int(np.nan_to_num(c["window_hours"], nan=steps)) for c in columns]
+    expected = [
+        [
+            by_definition(c["summary"], case[:, c["variable"]], window, c["threshold"])
+            for c, window in zip(columns, windows, strict=True)
+        ]
+        for case in series
+    ]
+    np.testing.assert_allclose(layer(series), expected, atol=2e-4)
+
+    terms = [
+        {"column": c["variable"], "summary": c["summary"], "window_steps": window}
+        | ({} if np.isnan(c["threshold"]) else {"threshold": c["threshold"]})
+        for c, window in zip(columns, windows, strict=True)
+    ]
+    order = random.permutation(len(terms))
+    shuffled = TermSummary([terms[i] for i in order])
+    np.testing.assert_allclose(shuffled(series), np.array(expected)[:, order], atol=2e-4)
+
+
+@pytest.mark.parametrize("temperature", [2.0, 0.1, 0.0])
+@pytest.mark.parametrize("window", [0.0, 0.5, 1.0])
+def test_values_and_gradients_are_finite_with_no_one_or_constant_measurements(temperature, window):
+    series = np.full((4, 48, 2), np.nan, np.float32)
+    series[1, 0], series[2, -1], series[3] = 3.0, -2.0, 1.5
+    layer = SoftWindowSummary(
+        list(SUMMARIES), initial_window=window, window_temperature=temperature
+    )
+    inputs = tf.constant(series)
+    with tf.GradientTape() as tape:
+        tape.watch(inputs)
+        outputs = layer(inputs)
+    gradients = tape.gradient(outputs, [inputs, *(w.value for w in layer.trainable_weights)])
+    assert np.isfinite(outputs).all()
+    assert all(np.isfinite(tf.convert_to_tensor(gradient)).all() for gradient in gradients)
+
+
+@pytest.mark.parametrize("stored", [0.0, 1e30, -7.0, np.inf])
+def test_what_an_unmeasured_cell_stores_has_no_effect(stored):
+    series = gappy(0, (6, 9, 3), 0.5)
+    layer = SoftWindowSummary(list(SUMMARIES))
+    filled = np.where(np.isnan(series), stored, series)
+    np.testing.assert_array_equal(layer(filled, ~np.isnan(series)), layer(series))
+
+
+def test_an_empty_window_gives_the_training_mean_and_no_earlier_value():
+    layer = SoftWindowSummary(["mean"], initial_window=0.1, window_temperature=0.1)
+    layer.adapt(np.random.default_rng(0).normal(80, 10, (500, 24, 1)))
+    series = np.full((1, 24, 1), np.nan)
+    series[0, :15] = 140
+    assert float(layer(series)[0, 0]) == pytest.approx(0, abs=1e-6)
+
+
+def test_a_whole_window_gives_no_half_weight_to_the_step_before():
+    layer = SoftWindowSummary(["mean"], initial_window=0.25, window_temperature=0.1)
+    assert float(layer(np.array([[[9.0], [9], [9], [1], [1]]]))[0, 0]) == pytest.approx(1, abs=0.03)
+
+
+def test_gradient_finds_a_planted_window_and_threshold_in_clinical_units():
+    keras.utils.set_random_seed(0)
+    series = np.random.default_rng(0).normal((90, 76), (30, 12), (2000, 24, 2)).astype("float32")
+    target = series[:, -7:, 0].mean(1) / 10 - 9 + 8 * (series[:, :, 1] < 68).mean(1) - 2
+    layer = SoftWindowSummary(["mean", "share_below"], step_hours=0.5, window_temperature=0.5)
+    layer.adapt(series)
+    model = keras.Sequential([layer, keras.layers.Dense(1, kernel_initializer="ones")])
+    model.compile(keras.optimizers.Adam(0.03), "mse")
+    model.fit(series, target, epochs=25, batch_size=100, verbose=0)
+    layer.harden()
+    learned = {(c["variable"], c["summary"]): c for c in layer.describe(["urine", "map"])}
+    assert learned["urine", "mean"]["window_hours"] == 3.5
+    assert learned["map", "share_below"]["threshold"] == pytest.approx(68, abs=1.5)
+
+
+@pytest.mark.parametrize(
+    "arguments", [{"summaries": ["median"]}, {"initial_window": 2}, {"threshold_temperature": 0}]
+)
+def test_bad_arguments_are_refused(arguments):
+    with pytest.raises(ValueError, match=r"Received|Choose"):
+        SoftWindowSummary(**arguments)
