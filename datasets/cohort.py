@@ -21,6 +21,7 @@ class Origin:
 
     Attributes:
         source: What `load_data` was given.
+        location: The absolute path of the files, if there are any.
         options: The options that it was read with.
         simulated: Whether the cases are simulated.
         flow: Each rule of inclusion, in order, with the number of cases left after it.
@@ -30,6 +31,7 @@ class Origin:
     """
 
     source: str = "arrays in memory"
+    location: str | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
     simulated: bool = False
     flow: Mapping[str, int] = field(default_factory=dict)
@@ -97,6 +99,11 @@ class Cohort:
         return int(self.series.shape[1])
 
     @property
+    def window(self) -> dict[str, float]:
+        """The source options that give these steps."""
+        return {"hours": self.steps * self.step_hours, "step_hours": self.step_hours}
+
+    @property
     def inputs(self) -> dict[str, NDArray[np.float32]]:
         """What a model reads, under the names that the SavedModel uses."""
         return {"series": self.series, "static": self.static}
@@ -130,7 +137,9 @@ class Cohort:
         names = tuple(np.ravel(getattr(self, name)).astype(str).tolist())
         counts = Counter(map(name_key, names))
         if wrong := [n for n in names if counts[name_key(n)] > 1 or not name_key(n)]:
-            raise self._error(f"`{name}` has empty or repeated names: {listing(wrong)}. Rename them.")
+            raise self._error(
+                f"`{name}` has empty or repeated names: {listing(wrong)}. Rename them."
+            )
         return names
 
     def _check_shapes(self) -> None:

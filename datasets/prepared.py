@@ -77,7 +77,9 @@ def _read_metadata(path: Path, arrays: dict[str, NDArray[Any]]) -> dict[str, Any
         version = int(metadata["format_version"])
         if version <= FORMAT_VERSION:
             origin = Origin(**{**metadata["origin"], "source": str(path)})
-            return {k: metadata[k] for k in ("step_hours", "units", "categories")} | {"origin": origin}
+            return {k: metadata[k] for k in ("step_hours", "units", "categories")} | {
+                "origin": origin
+            }
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(
             f"{path}: `metadata` is damaged ({error}). Prepare the file again, or leave that out."

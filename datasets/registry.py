@@ -11,6 +11,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from clinzoo.datasets import prepared
 from clinzoo.datasets.cohort import Cohort
 from clinzoo.datasets.errors import InputError, flag, unknown
@@ -22,6 +24,7 @@ SOURCES = {
 
 # These describe one set of files, so they do not pass from training data to other data.
 _NOT_INHERITED = ("labels", "date_order", "decimal")
+_PATHS = ("variables", "items", "labels")
 
 
 @dataclass(frozen=True)
@@ -67,8 +70,13 @@ class Source:
         inherited = {k: v for k, v in (like or {}).items() if k not in _NOT_INHERITED}
         chosen = {name: options.get(name, inherited.get(name, d)) for name, d in defaults.items()}
         cohort = self.read(*([self.path] if self.path else []), **chosen)
-        used = {k: str(v) if isinstance(v, Path) else v for k, v in chosen.items() if v is not None}
-        origin = replace(cohort.origin, source=self.spelling, options={**cohort.origin.options, **used})
+        used = {name: _stored(name, value) for name, value in chosen.items() if value is not None}
+        origin = replace(
+            cohort.origin,
+            source=self.spelling,
+            location=str(self.path.resolve()) if self.path else None,
+            options={**cohort.origin.options, **used},
+        )
         if not len(cohort):
             flow = "".join(f" {rule}: {left:,}." for rule, left in origin.flow.items())
             raise InputError(f"{self.spelling} has no cases.{flow} Check the path and the options.")
@@ -93,6 +101,11 @@ def load_data(source: str | Path, **options: Any) -> Cohort:
         InputError: The data cannot be read. The message names the place and the cure.
     """
     return Source.parse(source).load(options)
+
+
+def _stored(option: str, value: Any) -> Any:
+    """An option's value as JSON holds it, and as it reads from any working folder."""
+    return str(Path(value).resolve()) if option in _PATHS else np.asarray(value).tolist()
 
 
 def _existing(location: str) -> Path:

@@ -48,27 +48,31 @@ class Schema:
             },
         )
 
-    def align(self, cohort: Cohort, required: Sequence[str] | None = None) -> Cohort:
+    @property
+    def window(self) -> dict[str, float]:
+        """The source options that give these steps."""
+        return {"hours": self.steps * self.step_hours, "step_hours": self.step_hours}
+
+    def align(self, cohort: Cohort, allow_missing: bool = False) -> Cohort:
         """Returns the cohort with this schema's columns, order and category codes.
 
         Args:
             cohort: Its columns are matched by name, whatever their letter case and spaces.
-            required: The names whose absence is an error; by default all. Others that are absent
-                count as never measured, with a warning.
+            allow_missing: Whether an absent column counts as never measured, or is an error.
         """
         source = cohort.origin.source
         if cohort.steps != self.steps or not np.isclose(cohort.step_hours, self.step_hours):
             raise InputError(
-                f"{source} has {cohort.steps} steps of {cohort.step_hours:g} h, and the model reads "
-                f"{self.steps} of {self.step_hours:g} h. Read the data with --hours "
+                f"{source} has {cohort.steps} steps of {cohort.step_hours:g} h, and the model "
+                f"reads {self.steps} of {self.step_hours:g} h. Read the data with --hours "
                 f"{self.steps * self.step_hours:g} --step-hours {self.step_hours:g}."
             )
         variables = _match(self.variables, cohort.variables)
         statics = _match(self.static_names, cohort.static_names)
         absent = [name for name, at in (*variables.items(), *statics.items()) if at is None]
-        if needed := [name for name in absent if required is None or name in required]:
+        if absent and not allow_missing:
             raise InputError(
-                f"{source} lacks {listing(needed, 40)}, which the training data had. Add or rename "
+                f"{source} lacks {listing(absent, 40)}, which the training data had. Add or rename "
                 "these variables, or pass --allow-missing to count them as never measured."
             )
         if absent:

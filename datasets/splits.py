@@ -35,9 +35,12 @@ def split_cohort(
         cohort = cohort.take(cohort.split != "test")
     if test is None:
         cohort, test = hold_out(cohort, test_share, seed)
-    if cohort.split is not None and (cohort.split == "validation").any():
-        splits = Splits(*(cohort.take(cohort.split == s) for s in ("train", "validation")), test)
+    own = np.zeros(len(cohort), bool) if cohort.split is None else cohort.split == "validation"
+    if len(set(cohort.label[own])) == 2:
+        splits = Splits(cohort.take(~own), cohort.take(own), test)
     else:
+        if own.any():
+            log.warning("The validation split has one class only, so another is drawn.")
         splits = Splits(*hold_out(cohort, validation_share, seed), test)
     check_labels(splits.train, "the training split of ")
     return splits

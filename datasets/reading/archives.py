@@ -58,7 +58,14 @@ def read_records(path: Path, pattern: str) -> Iterator[tuple[PurePosixPath, str]
             yield PurePosixPath(name), content.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path}: {name} is not UTF-8 text. Save it as UTF-8.") from None
-    except (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError) as e:
+    except (
+        OSError,
+        EOFError,
+        tarfile.TarError,
+        zipfile.BadZipFile,
+        zlib.error,
+        lzma.LZMAError,
+    ) as e:
         cause = str(e).splitlines()[0].rstrip(":")
         raise InputError(
             f"{path} is cut off, damaged or no archive ({cause}). Download or copy it again."

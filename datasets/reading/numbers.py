@@ -49,7 +49,9 @@ def parse_numbers(
     values = point if (decimal or _settle(table, name, point, comma)) == "point" else comma
     mixed = np.isnan(values) & ~(np.isnan(point) & np.isnan(comma))
     table.refuse(
-        table.spread(name, mixed), name, "has another decimal mark than the rest. Use one throughout"
+        table.spread(name, mixed),
+        name,
+        "has another decimal mark than the rest. Use one throughout",
     )
     return table.spread(name, values), table.spread(name, is_text)
 
@@ -60,7 +62,7 @@ def _parse(cells: "pd.Series[str]", decimal: Decimal) -> NDArray[np.float64]:
     whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+)"
     pattern = f"[-+−]?(?:{whole}(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:[eE][-+]?[0-9]+)?"
     valid = cells.where(cells.str.fullmatch(pattern)).str.replace(group, "", regex=True)
-    return valid.str.replace(",", ".").str.replace("−", "-").astype(float).to_numpy()
+    return np.asarray(valid.str.replace(",", ".").str.replace("−", "-").astype(float), np.float64)
 
 
 def _evidence(point: NDArray[np.float64], comma: NDArray[np.float64]) -> int:

@@ -148,7 +148,9 @@ def _explained(path: Path) -> Iterator[None]:
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8 or as xlsx.") from None
     except csv.Error as error:
-        raise InputError(f"{path} is no valid CSV ({error}). Look for an unmatched quote.") from None
+        raise InputError(
+            f"{path} is no valid CSV ({error}). Look for an unmatched quote."
+        ) from None
     except (OSError, EOFError, KeyError, zlib.error, zipfile.BadZipFile, duckdb.Error) as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"{path} is cut off or damaged ({cause}). Copy it again.") from None

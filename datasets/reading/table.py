@@ -14,7 +14,9 @@ from clinzoo.datasets.names import name_key
 from clinzoo.datasets.reading.rows import Chunk, read_rows
 
 MAX_ROWS = 100_000_000
-MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "nat", "<na>", "\\n", "-", "."])
+MISSING = frozenset(
+    ["", "na", "n/a", "#n/a", "nan", "null", "none", "nat", "<na>", "\\n", "-", "."]
+)
 
 
 @dataclass(frozen=True)
@@ -87,10 +89,12 @@ class Table:
 
 
 def read_table(path: Path, required: Sequence[str]) -> Table:
-    """Reads CSV or TSV (perhaps gzipped), xlsx or Parquet. The header is the row with `required`."""
+    """Reads CSV or TSV (perhaps gzipped), xlsx or Parquet. Its header must hold `required`."""
     header, separator, chunks = read_rows(path, required)
     keys = [name_key(name) for name in header]
-    if twice := [name for name, key in zip(header, keys, strict=True) if key and keys.count(key) > 1]:
+    if twice := [
+        name for name, key in zip(header, keys, strict=True) if key and keys.count(key) > 1
+    ]:
         raise InputError(f"{path} has columns of the same name: {listing(twice)}. Rename them.")
     parts: list[list[pd.Categorical]] = [[] for _ in header]
     numbers = []

@@ -42,7 +42,9 @@ def load(
     grid = Grid(hours, step_hours)
     if hours > RECORDED_HOURS:
         raise InputError(f"physionet2012 records {RECORDED_HOURS} hours. Lower --hours to that.")
-    known = {name_key(v.name): v for v in read_variables(variables or KNOWLEDGE / "physionet2012.csv")}
+    known = {
+        name_key(v.name): v for v in read_variables(variables or KNOWLEDGE / "physionet2012.csv")
+    }
     sets = find_sets(path or download("physionet2012", URL, FILES), "set[-_ ]?[a-z]")
     ids, rows = _read_sets(sets)
     unnamed, missing = rows["parameter"] == "", rows["value"].isna()
@@ -51,7 +53,9 @@ def load(
     statics = {name_key(name): known.get(name_key(name), Variable(name)) for name in STATICS}
     # Weight alone is a static at 00:00 and a series afterwards.
     measured = {key: v for key, v in known.items() if key == "weight" or key not in statics}
-    is_static = rows["parameter"].isin(statics) & ((rows["parameter"] != "weight") | (rows["hours"] == 0))
+    is_static = rows["parameter"].isin(statics) & (
+        (rows["parameter"] != "weight") | (rows["hours"] == 0)
+    )
     unlisted = rows.loc[~is_static & ~rows["parameter"].isin(measured), "parameter"]
     if len(unlisted) and not variables:
         log.warning("Unknown parameters are left out: %s.", listing(unlisted.unique()))
@@ -123,7 +127,9 @@ def _labels(ids: Sequence[str], sets: Sequence[Path]) -> NDArray[np.float32]:
         records, deaths = table.text("RecordID"), read_labels(table, "In-hospital_death")
         earlier = np.array([labels.get(record, np.nan) for record in records])
         table.refuse(
-            np.abs(earlier - deaths) > 0, "RecordID", "has another outcome in a file beside it. Remove one"
+            np.abs(earlier - deaths) > 0,
+            "RecordID",
+            "has another outcome in a file beside it. Remove one",
         )
         labels |= dict(zip(records, deaths, strict=True))
     return np.array([labels.get(name, np.nan) for name in ids], np.float32)
