@@ -1,0 +1,87 @@
+"""What must hold for every model in the registry."""
+
+import json
+import zipfile
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import clinzoo
+from clinzoo.registry import MODELS
+
+pytestmark = pytest.mark.parametrize("model", MODELS)
+
+
+def test_the_run_folder_is_whole(trained, held_out, model):
+    run = trained(model)
+    files = {path.name for path in run.folder.iterdir()}
+    assert files >= {"config.json", "schema.json", "metrics.json", "predictions.csv", "model.keras"}
+    assert files >= {"saved_model", "logs", "report.html", "split.csv"}
+    assert ("concepts.csv" in files) == (model != "lstm")
+    concepts = [f"concept_{k}" for k in range(1, 5)] if model == "cbm" else []
+    assert list(run.predictions) == ["id", "label", "risk", *concepts]
+    assert run.predictions["id"].tolist() == held_out.ids.tolist()
+    auroc = roc_auc_score(held_out.label, run.predictions["risk"])
+    assert run.metrics["test"]["auroc"] == pytest.approx(auroc)
+    assert auroc > 0.6
+    assert run.predictions["risk"].mean() == pytest.approx(held_out.label.mean(), abs=0.08)
+    assert json.loads((run.folder / "config.json").read_text())["format_version"] == 1
+    with zipfile.ZipFile(run.folder / "model.keras") as archive:
+        assert b"Lambda" not in archive.read("config.json")
+
+
+def test_the_saved_model_needs_only_tensorflow(trained, held_out, model, python, tmp_path):
+    run = trained(model)
+    np.savez(tmp_path / "inputs.npz", **held_out.inputs)
+    script = """
+import sys, numpy as np, tensorflow as tf
+serve = tf.saved_model.load(sys.argv[1]).signatures["serving_default"]
+inputs = np.load("inputs.npz")
+for size in (1, 1000):
+    np.savez(f"{size}.npz", **serve(**{name: tf.constant(a[:size]) for name, a in inputs.items()}))
+assert "clinzoo" not in sys.modules
+"""
+    done = python("-c", script, run.folder / "saved_model", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    for size in (1, 1000):
+        outputs, expected = np.load(tmp_path / f"{size}.npz"), run.predictions[:size]
+        assert set(outputs) == ({"risk", "concepts"} if model == "cbm" else {"risk"})
+        np.testing.assert_allclose(outputs["risk"], expected["risk"], atol=1e-5)
+        if model == "cbm":
+            np.testing.assert_allclose(outputs["concepts"], expected.iloc[:, 3:], atol=1e-5)
+
+
+def test_the_same_seed_gives_the_same_run_whatever_the_test_labels(
+    trained, small, held_out, model, tmp_path
+):
+    shuffled = replace(held_out, label=np.random.default_rng(0).permutation(held_out.label))
+    again = clinzoo.train(model, small, test_data=shuffled, out=tmp_path / "run", epochs=4)
+    first, second = (run.predictions.drop(columns="label") for run in (trained(model), again))
+    pd.testing.assert_frame_equal(first, second, check_exact=True)
+    assert again.metrics["validation"] == trained(model).metrics["validation"]
+
+
+def test_a_reloaded_run_predicts_by_name_without_labels(trained, held_out, model):
+    reordered = replace(
+        held_out,
+        series=held_out.series[..., ::-1],
+        variables=held_out.variables[::-1],
+        static=held_out.static[:, ::-1],
+        static_names=held_out.static_names[::-1],
+        label=np.full(len(held_out), np.nan),
+    )
+    predicted = clinzoo.load_run(trained(model).folder).predict(reordered)
+    np.testing.assert_allclose(predicted["risk"], trained(model).predictions["risk"], atol=1e-6)
+    assert predicted["label"].isna().all()
+
+
+def test_a_tiny_cohort_without_statics_trains_and_is_warned_of(cohort_of, model, tmp_path, caplog):
+    series = np.random.default_rng(0).normal(size=(12, 1, 2))
+    series[..., 1] = np.nan
+    cohort = cohort_of(series=series, static=np.zeros((12, 0)), static_names=[])
+    run = clinzoo.train(model, cohort, out=tmp_path / "run", epochs=2)
+    assert np.isfinite(clinzoo.load_run(run.folder).predict(cohort)["risk"]).all()
+    assert "the AUROC means little" in caplog.text

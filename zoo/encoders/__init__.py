@@ -1,0 +1,1 @@
+"""Encoders turn a case's raw inputs into features."""

@@ -1,0 +1,59 @@
+"""What the trainer needs of an encoder."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import keras
+import pandas as pd
+
+from clinzoo.concepts.sparse import Readout
+from clinzoo.datasets.cohort import Cohort
+from clinzoo.datasets.schema import Schema
+from clinzoo.layers.tensor import Tensor
+from clinzoo.settings import Settings
+
+
+class Encoder(ABC):
+    """Owns a network from raw inputs to an "encoding", and any other named outputs.
+
+    The trainer calls `build`, fits the network under a head, and calls `finalize`. An encoder
+    never sees the test split.
+
+    Attributes:
+        network: The current network. `finalize` may replace it.
+        warmup_epochs: Early stopping ignores this many epochs.
+        averaging: If above 0, the weights that are validated and kept are a moving average over
+            the steps, with this momentum.
+    """
+
+    network: keras.Model
+    warmup_epochs = 0
+    averaging = 0.0
+
+    def __init__(self, schema: Schema, settings: Settings) -> None:
+        self.schema = schema
+        self.settings = settings
+
+    @abstractmethod
+    def build(self, train: Cohort) -> None:
+        """Makes `network`, with its preprocessing fitted to the training data."""
+
+    def penalties(self, readout_kernel: Tensor) -> dict[str, Tensor]:
+        """Returns its parts of the loss, given the weights that the head puts on the encoding."""
+        return {}
+
+    def begin_epoch(self, epoch: int) -> None:
+        """Follows any schedule of its own."""
+        return
+
+    def watched(self) -> dict[str, Any]:
+        """Returns numbers and arrays for TensorBoard to follow, by tag."""
+        return {}
+
+    def finalize(self, readout: Readout, train: Cohort, validation: Cohort) -> Readout:
+        """Makes `network` the one to be saved, and returns the head's weights on its encoding."""
+        return readout
+
+    def tables(self, readout: Readout) -> dict[str, pd.DataFrame]:
+        """Returns the tables that describe the final model, by file stem."""
+        return {}

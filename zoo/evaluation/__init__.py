@@ -1,0 +1,1 @@
+"""Metrics and calibration, as pure functions of arrays."""

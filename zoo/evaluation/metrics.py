@@ -1,0 +1,66 @@
+"""How well risks rank cases and match their outcomes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import average_precision_score, brier_score_loss
+
+from clinzoo.evaluation.calibration import calibration_slope
+
+Array = NDArray[Any]
+
+_RESAMPLES = 1000
+
+
+def auroc(labels: Array, scores: Array) -> Array:
+    """Returns the AUROC of each row of `scores [..., cases]`. A tie counts half.
+
+    Selection scores thousands of rows, for which this is many times faster than scikit-learn.
+    """
+    rows = np.reshape(scores, (-1, len(labels)))
+    positives, negatives = (np.sort(rows[:, labels == c], axis=1) for c in (1, 0))
+    wins = [
+        np.searchsorted(n, p, "left").sum() + np.searchsorted(n, p, "right").sum()
+        for p, n in zip(positives, negatives, strict=True)
+    ]
+    return np.reshape(wins, np.shape(scores)[:-1]) / (2 * positives.shape[1] * negatives.shape[1])
+
+
+def bootstrap_interval(
+    statistic: Callable[[Array], float], patients: Array, seed: int
+) -> list[float] | None:
+    """Returns the 95 % percentile interval of a statistic, resampling whole patients.
+
+    Args:
+        statistic: A function of the resampled cases' positions; NaN where it is undefined.
+        patients: Each case's patient.
+        seed: Seeds the resampling.
+    """
+    names, patient_of = np.unique(patients, return_inverse=True)
+    random = np.random.default_rng(seed)
+    values = []
+    for _ in range(_RESAMPLES):
+        times = np.bincount(random.integers(len(names), size=len(names)), minlength=len(names))
+        values.append(statistic(np.repeat(np.arange(len(patients)), times[patient_of])))
+    return None if np.isnan(values).all() else np.nanpercentile(values, (2.5, 97.5)).tolist()
+
+
+def risk_metrics(labels: Array, risk: Array, patients: Array, seed: int) -> dict[str, Any]:
+    """Returns the counts, and the discrimination and calibration; None where undefined."""
+
+    def resampled_auroc(rows: Array) -> float:
+        return float(auroc(labels[rows], risk[rows])) if np.ptp(labels[rows]) else np.nan
+
+    both_classes = np.ptp(labels) > 0
+    return {
+        "cases": len(labels),
+        "positives": int(labels.sum()),
+        "auroc": float(auroc(labels, risk)) if both_classes else None,
+        "auroc_interval": bootstrap_interval(resampled_auroc, patients, seed),
+        "auprc": float(average_precision_score(labels, risk)) if both_classes else None,
+        "brier": float(brier_score_loss(labels, risk, pos_label=1)),
+        "mean_risk": float(risk.mean(dtype=float)),
+        "calibration_slope": calibration_slope(labels, risk) if both_classes else None,
+    }

@@ -1,0 +1,1 @@
+"""Heads turn an encoder's features into an answer."""

@@ -1,0 +1,91 @@
+"""Training a model, scoring it, and filling a run folder with the results."""
+
+import json
+import platform
+from contextlib import closing
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from clinzoo.datasets.cohort import Cohort
+from clinzoo.datasets.description import flow_table, variable_table
+from clinzoo.datasets.progress import stage
+from clinzoo.report.page import render_page
+from clinzoo.runs.csv_files import write_csv
+from clinzoo.runs.export import export
+from clinzoo.runs.predictions import predict
+from clinzoo.runs.run import FORMAT_VERSION
+from clinzoo.training.board import Board
+from clinzoo.training.fitting import fit
+from clinzoo.training.plan import Plan
+
+_LIBRARIES = (
+    "clinzoo",
+    "keras",
+    "tensorflow",
+    "numpy",
+    "pandas",
+    "scipy",
+    "scikit-learn",
+    "duckdb",
+)
+
+
+def write_run(plan: Plan, folder: Path) -> None:
+    """Carries out the plan. config.json is written last."""
+    splits = vars(plan.splits)
+    with closing(Board(folder / "logs")) as board:
+        fitted = fit(
+            plan.architecture,
+            plan.settings,
+            plan.schema,
+            splits["train"],
+            splits["validation"],
+            board,
+        )
+        with stage("Scoring"):
+            predictions = {
+                name: predict(fitted.model, fitted.head, c) for name, c in splits.items()
+            }
+            metrics = {name: fitted.head.score(predictions[name], c) for name, c in splits.items()}
+        board.finish(asdict(plan.architecture) | plan.settings_in_use(), metrics, fitted.tables)
+
+    config = _config(plan)
+    members = [pd.DataFrame({"id": c.ids, "split": name}) for name, c in splits.items()]
+    tables = fitted.tables | {
+        "predictions": predictions["test"],
+        "split": pd.concat(members),
+        "flow": flow_table(plan.data.origin),
+        "variables": variable_table(plan.data),
+    }
+    with stage("Saving"):
+        for stem, table in tables.items():
+            write_csv(table, folder / f"{stem}.csv")
+        fitted.model.save(folder / "model.keras")
+        export(fitted.model, folder / "saved_model")
+        (folder / "report.html").write_text(render_page(config, metrics, tables), "utf-8")
+        for stem, content in (
+            ("schema", asdict(plan.schema)),
+            ("metrics", metrics),
+            ("config", config),
+        ):
+            text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False)
+            (folder / f"{stem}.json").write_text(text + "\n", "utf-8")
+
+
+def _config(plan: Plan) -> dict[str, Any]:
+    def record(cohort: Cohort) -> dict[str, Any]:
+        return {**asdict(cohort.origin), "cases": len(cohort), "fingerprint": cohort.fingerprint()}
+
+    return {
+        "format_version": FORMAT_VERSION,
+        **asdict(plan.architecture),
+        "seed": plan.settings.seed,
+        "settings": asdict(plan.settings),
+        "data": record(plan.data),
+        "test_data": None if plan.test_data is None else record(plan.test_data),
+        "versions": {"python": platform.python_version(), **{n: version(n) for n in _LIBRARIES}},
+    }
