@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# An editable install links each file, so it is made again when the list of files changes.
+FILES := $(shell find zoo layers datasets scripts -type f -not -name '*.pyc' | sort | cksum | cut -d' ' -f1)
+INSTALLED := .venv/.files-$(FILES)
+
+.PHONY: train test lint install lock
+
+train: install
+	$(BIN)/python scripts/train.py --model cbm $(ARGS)
+
+test: install
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml setup.py constraints.txt
+	@echo "Installing clinzoo into .venv. The first time takes a few minutes."
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	@rm -f .venv/.files-* && touch $@
+
+lock:
+	$(BIN)/python -m pip freeze --exclude-editable > constraints.txt

@@ -1,0 +1,62 @@
+"""What all commands share: parsing, progress, and how errors end."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from typing import NoReturn, TypeVar
+
+import tyro
+
+from clinzoo.datasets.errors import InputError
+from clinzoo.datasets.progress import console, log
+
+Flags = TypeVar("Flags")
+
+
+class _Handler(logging.Handler):
+    """Prints through the console that draws the progress bar, so that neither breaks the other."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        warning = record.levelno >= logging.WARNING
+        console.print(
+            "Warning: " * warning + record.getMessage(), style="yellow" if warning else ""
+        )
+
+
+def execute(
+    flags: type[Flags],
+    action: Callable[[Flags], None],
+    arguments: Sequence[str] | None = None,
+    name: str | None = None,
+) -> None:
+    """Parses the flags and runs the action. Bad input ends with one message and exit code 2."""
+    parsed = tyro.cli(
+        flags,
+        args=arguments,
+        prog=name,
+        config=(tyro.conf.OmitArgPrefixes, tyro.conf.DisallowNone),
+    )
+    # TensorFlow reads these when it is imported. oneDNN announces itself whatever the level.
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    log.handlers, log.propagate = [_Handler()], False
+    log.setLevel(logging.INFO)
+    # A scheduler's SIGTERM then cleans up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        action(parsed)
+    except InputError as error:
+        _end(f"Error: {error}", 2)
+    except BrokenPipeError:
+        sys.exit(1)
+    except OSError as error:
+        _end(f"Error: {error}. Check the path, its permissions and the free space.", 2)
+    except KeyboardInterrupt:
+        _end("Interrupted.", 130)
+
+
+def _end(message: str, code: int) -> NoReturn:
+    console.print(message, style="red")
+    sys.exit(code)

@@ -1,0 +1,18 @@
+"""The installed `clinzoo` command."""
+
+import argparse
+import sys
+
+from clinzoo.scripts import benchmark, predict, prepare, train
+from clinzoo.scripts.command import execute
+
+COMMANDS = {"train": train, "predict": predict, "prepare": prepare, "benchmark": benchmark}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("clinzoo", description="A model zoo for clinical decisions.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, module in COMMANDS.items():
+        commands.add_parser(name, help=module.__doc__, add_help=False)
+    name = parser.parse_args(sys.argv[1:2]).command
+    execute(COMMANDS[name].Flags, COMMANDS[name].run, sys.argv[2:], f"clinzoo {name}")

@@ -1,0 +1,44 @@
+"""Apply a trained model to other cases."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import tyro
+
+from clinzoo.datasets.options import SourceOptions
+from clinzoo.scripts.command import execute
+
+
+@dataclass(frozen=True)
+class Flags:
+    """Apply a trained model to other cases. Labels are not needed."""
+
+    run: tyro.conf.Positional[Path]
+    """The run folder."""
+    data: str
+    """NAME, NAME:PATH or a prepared .npz. It is read with the training data's options, unless
+    you give others."""
+    out: Path
+    """The CSV file to write, with one row a case."""
+    overwrite: bool = False
+    """Replace --out if it exists."""
+    allow_missing: bool = False
+    """Count a variable that the data lacks as never measured."""
+    source: SourceOptions = field(default_factory=SourceOptions)
+
+
+def run(flags: Flags) -> None:
+    from clinzoo import load_run
+    from clinzoo.datasets.atomic import check_free, new_file
+    from clinzoo.runs.csv_files import write_csv
+
+    trained = load_run(flags.run)
+    check_free(flags.out, flags.overwrite)
+    table = trained.predict(flags.data, allow_missing=flags.allow_missing, **flags.source.given())
+    with new_file(flags.out, flags.overwrite) as draft:
+        write_csv(table, draft)
+    print(f"Wrote {len(table):,} predictions to {flags.out}")
+
+
+if __name__ == "__main__":
+    execute(Flags, run)

@@ -1,0 +1,53 @@
+"""Train a model, test it, and write a run folder."""
+
+from dataclasses import asdict, dataclass, field
+
+from clinzoo.datasets.options import SourceOptions
+from clinzoo.scripts.command import execute
+from clinzoo.settings import Settings
+
+
+@dataclass(frozen=True)
+class Flags:
+    """Train a model, test it, and write a run folder."""
+
+    model: str
+    """cbm, logistic or lstm."""
+    encoder: str | None = None
+    """Another encoder than the model's usual one: cbm, summaries or lstm."""
+    data: str | None = None
+    """NAME, NAME:PATH or a prepared .npz, as in physionet2012:set-a.tar.gz. By default, a
+    simulated cohort."""
+    test_data: str | None = None
+    """The test data, written like --data. By default, a share of the patients is set aside."""
+    out: str | None = None
+    """The run folder. By default, a fresh numbered one under runs/."""
+    overwrite: bool = False
+    """Replace a finished run in --out, once the new one is done."""
+    allow_missing: bool = False
+    """Count a variable that the test data lacks as never measured."""
+    settings: Settings = field(default_factory=Settings)
+    source: SourceOptions = field(default_factory=SourceOptions)
+
+
+def run(flags: Flags) -> None:
+    from clinzoo import train
+    from clinzoo.report.terminal import print_run
+
+    print_run(
+        train(
+            flags.model,
+            flags.data,
+            test_data=flags.test_data,
+            encoder=flags.encoder,
+            out=flags.out,
+            overwrite=flags.overwrite,
+            allow_missing=flags.allow_missing,
+            **asdict(flags.settings),
+            **flags.source.given(),
+        )
+    )
+
+
+if __name__ == "__main__":
+    execute(Flags, run)
