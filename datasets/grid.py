@@ -23,6 +23,12 @@ def check_size(cases: int, steps: int, variables: int) -> None:
         )
 
 
+def check_gap(gap_hours: float) -> None:
+    """Refuses a gap that would put the outcome inside the window."""
+    if not 0 <= gap_hours < np.inf:
+        raise InputError(f"--gap-hours is {gap_hours:g}. Give 0 or more.")
+
+
 @dataclass(frozen=True)
 class Grid:
     """The observed window, from 0 up to but excluding `hours`, in steps of `step_hours`."""
@@ -54,6 +60,7 @@ class Grid:
 
         Args:
             events: One row a measurement: `case` and `variable` (positions), `hours`, `value`.
+                Where an optional `sign` is -1, the value is subtracted.
             cases: How many cases there are.
             variables: The variables, in order.
         """
@@ -71,6 +78,11 @@ class Grid:
         cell_of, cells = pd.factorize(np.ravel_multi_index(places, shape))
         divisor = np.where(summed[cells % len(variables)], 1, np.bincount(cell_of))
         series = np.full(shape, np.nan, np.float32)
+        signed = value * events["sign"].to_numpy() if "sign" in events else value
+        totals = np.bincount(cell_of, signed[kept]) / divisor
+        # More may have been subtracted in a step than was added.
+        short = (totals < 0) & (low[cells % len(variables)] >= 0)
+        dropped += np.bincount(cells[short] % len(variables), minlength=len(variables))
         with np.errstate(over="ignore"):
-            series.ravel()[cells] = np.bincount(cell_of, value[kept]) / divisor
+            series.ravel()[cells] = np.where(short, np.nan, totals)
         return series, {v.name: int(n) for v, n in zip(variables, dropped, strict=True) if n}

@@ -1,9 +1,11 @@
 """When two spellings are the same name."""
 
+import functools
 import re
 import unicodedata
 
 
+@functools.lru_cache(10_000)
 def name_key(name: str) -> str:
     """Returns what is left of a name without letter case, spaces and underscores."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())

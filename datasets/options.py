@@ -1,7 +1,9 @@
 """The options of reading a source. Each is a flag, and a keyword of `load_data`."""
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Literal, get_args, get_origin
+
+from clinzoo.datasets.errors import flag, unknown
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,7 +15,54 @@ class SourceOptions:
     step_hours: float | None = None
     """The length of a step; 1 by default."""
     variables: str | None = None
-    """Your own table of variables, with their units and plausible ranges."""
+    """Your own table of the variables to read, with their units and plausible ranges."""
+
+    task: Literal["vasopressor", "mortality"] | None = None
+    """mimic3, mimic4, meds: predict a later vasopressor (the default) or death in hospital."""
+    gap_hours: float | None = None
+    """mimic3, mimic4, meds, physionet2019: hours between the window and the earliest outcome."""
+    first_stays: bool | None = None
+    """mimic3, mimic4, meds: keep only each patient's first ICU stay."""
+    items: str | None = None
+    """mimic3, mimic4, meds: your own table of the item ids or codes of each variable."""
+    stored_in_window: bool | None = None
+    """mimic3, mimic4: also drop values of the window that were only stored after it."""
+    labels: str | None = None
+    """meds: a MEDS label file or folder, which then gives the cases and their outcome."""
+
+    stay_column: str | None = None
+    """events: the column of the stay's id in both tables; stay_id by default."""
+    time_column: str | None = None
+    """events: the column of hours or timestamps; time by default."""
+    variable_column: str | None = None
+    """events: the column of the variable's name; variable by default."""
+    value_column: str | None = None
+    """events: the column of the value; value by default."""
+    patient_column: str | None = None
+    """events: the column of the patient's id; patient_id by default."""
+    label_column: str | None = None
+    """events: the column of the label; label by default."""
+    start_column: str | None = None
+    """events: the column of the time at which the stay began; start by default."""
+    categorical: tuple[str, ...] | None = None
+    """events: static columns whose numbers are categories."""
+    ignore_columns: tuple[str, ...] | None = None
+    """events: columns of the stays that are no statics."""
+    text_values: Literal["refuse", "drop", "bound"] | None = None
+    """events: refuse text among the values (the default), drop it, or read <0.1 as 0.1 and drop
+    the rest."""
+    decimal: Literal["point", "comma"] | None = None
+    """events: the decimal mark, where the file does not settle it."""
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    """events: the order of day, month and year, where the file does not settle it."""
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            kind, value = get_args(option.type)[0], getattr(self, option.name)
+            if get_origin(kind) is Literal and value not in (None, *get_args(kind)):
+                raise unknown(flag(option.name), str(value), get_args(kind))
+            if get_origin(kind) is tuple and isinstance(value, str):
+                object.__setattr__(self, option.name, (value,))
 
     def given(self) -> dict[str, Any]:
         """Returns the options that are set."""

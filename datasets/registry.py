@@ -1,14 +1,14 @@
 """The sources by name, and `load_data`.
 
-A source is a module in `sources/` with a function `load`. That takes a path first, if it reads
-files, and as keywords the `SourceOptions` that it understands.
+A source is a function in `sources/`. It takes a path first, if it reads files, and as keywords
+the `SourceOptions` that it understands.
 """
 
-import importlib
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,17 @@ import numpy as np
 from clinzoo.datasets import prepared
 from clinzoo.datasets.cohort import Cohort
 from clinzoo.datasets.errors import InputError, flag, unknown
+from clinzoo.datasets.options import SourceOptions
 
 SOURCES = {
-    "simulated-icu": "clinzoo.datasets.sources.simulated_icu",
-    "physionet2012": "clinzoo.datasets.sources.physionet2012",
+    "simulated-icu": "simulated_icu:load",
+    "physionet2012": "physionet2012:load",
+    "physionet2019": "physionet2019:load",
+    "mimic3": "mimic:load_mimic3",
+    "mimic4": "mimic:load_mimic4",
+    "meds": "meds:load",
+    "tensors": "tensors:load",
+    "events": "events:load",
 }
 
 # These describe one set of files, so they do not pass from training data to other data.
@@ -41,7 +48,7 @@ class Source:
         spelling = str(source)
         name, _, location = spelling.partition(":")
         if name.lower() in SOURCES:
-            read = importlib.import_module(SOURCES[name.lower()]).load
+            read = resolve_name(f"clinzoo.datasets.sources.{SOURCES[name.lower()]}")
             parsed = cls(spelling, name.lower(), read, _existing(location) if location else None)
         elif spelling.lower().endswith(".npz"):
             parsed = cls(spelling, "a prepared file", prepared.load, _existing(spelling))
@@ -64,9 +71,10 @@ class Source:
     def load(self, options: Mapping[str, Any], like: Mapping[str, Any] | None = None) -> Cohort:
         """Reads the cohort with `options`, and for the rest with the options `like` other data."""
         defaults = self.defaults
-        if foreign := [flag(name) for name in options if name not in defaults]:
+        if foreign := [flag(k) for k, v in options.items() if k not in defaults and v is not None]:
             accepted = ", ".join(map(flag, defaults)) or "no options"
             raise InputError(f"Leave out {', '.join(foreign)}: {self.name} takes {accepted}.")
+        options = SourceOptions(**options).given()
         inherited = {k: v for k, v in (like or {}).items() if k not in _NOT_INHERITED}
         chosen = {name: options.get(name, inherited.get(name, d)) for name, d in defaults.items()}
         cohort = self.read(*([self.path] if self.path else []), **chosen)

@@ -43,7 +43,7 @@ class Schema:
             categories=dict(train.categories),
             class_names=["0", "1"],
             ranges={
-                kind: {name: np.percentile(v, (1, 99)).tolist() for name, v in columns.items()}
+                kind: {name: _usual_range(v) for name, v in columns.items()}
                 for kind, columns in _measured(train).items()
             },
         )
@@ -137,6 +137,12 @@ class Schema:
                         *(cohort.origin.source, 100 * outside.mean(), name, np.median(values), low),
                         f"{high:.4g} {self.units.get(name, '')}".strip(),
                     )
+
+
+def _usual_range(values: Values) -> list[float]:
+    # The rarer value of a flag is not unusual.
+    is_flag = np.isin(values, (0, 1)).all()
+    return [0.0, 1.0] if is_flag else np.percentile(values, (1, 99)).tolist()
 
 
 def _match(ours: Sequence[str], theirs: Sequence[str]) -> dict[str, int | None]:

@@ -22,9 +22,11 @@ class Variable:
     high: float = np.inf
     summed: bool = False
 
-    def implausible(self, values: NDArray[np.floating]) -> NDArray[np.bool_]:
-        """Says which values lie outside the range. NaN does not."""
-        return (values < self.low) | (values > self.high)
+    def drop_implausible(self, values: NDArray[np.float32]) -> int:
+        """Sets the values outside the range to NaN, in place, and returns how many there were."""
+        outside = (values < np.float32(self.low)) | (values > np.float32(self.high))
+        values[outside] = np.nan
+        return int(outside.sum())
 
 
 def read_variables(path: str | Path) -> list[Variable]:

@@ -25,6 +25,7 @@ def run(flags: Flags) -> None:
     from clinzoo.datasets.atomic import check_free
     from clinzoo.datasets.description import flow_table, variable_table
     from clinzoo.datasets.prepared import check_name
+    from clinzoo.datasets.progress import log
     from clinzoo.report.terminal import print_cohort, say
 
     check_name(flags.out)
@@ -34,6 +35,8 @@ def run(flags: Flags) -> None:
     print_cohort(flow_table(cohort.origin), variable_table(cohort), dict(cohort.origin.ignored))
     positive, negative = (int((cohort.label == value).sum()) for value in (1, 0))
     unlabelled = len(cohort) - positive - negative
+    if unlabelled:
+        log.warning("Training needs every label. Add them to %s.", cohort.origin.labels_from)
     say(
         f"Wrote {len(cohort):,} {'simulated ' * cohort.origin.simulated}cases to {flags.out}: "
         f"{positive:,} positive{f', {unlabelled:,} without a label' if unlabelled else ''}; "

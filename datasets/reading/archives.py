@@ -5,16 +5,45 @@ import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
+from typing import TypeVar
 
 from clinzoo.datasets.errors import InputError
+from clinzoo.datasets.progress import counted
+
+Record = TypeVar("Record")
 
 ARCHIVE_SUFFIX = r"\.(?:zip|tgz|tar(?:\.(?:gz|xz|bz2))?)"
 MAX_RECORD_BYTES = 10_000_000
 
 
-def read_records(path: Path, pattern: str) -> Iterator[tuple[PurePosixPath, str]]:
+def read_sets(
+    sets: Sequence[Path], pattern: str, example: str, parse: Callable[[str, str], Record]
+) -> dict[str, Record]:
+    """Returns each record of the archives or folders, by its file's stem.
+
+    Args:
+        sets: The archives or folders.
+        pattern: What a record's file is named like, in any letter case.
+        example: Such a name, for the message that there is none.
+        parse: Makes a record of a file's text and its place, for messages.
+    """
+    records: dict[str, Record] = {}
+    for path in sets:
+        for name, text in counted(_read_files(path, pattern), f"Reading {path}", "stays"):
+            if name.stem in records:
+                raise InputError(f"{path}: record {name.stem} is there twice. Remove one copy.")
+            records[name.stem] = parse(text, f"{path}: {name}")
+    if not records:
+        raise InputError(
+            f"There are no cases in {sets[0]}: it has no record files, such as {example}. "
+            "Give the path of a set's archive or folder."
+        )
+    return records
+
+
+def _read_files(path: Path, pattern: str) -> Iterator[tuple[PurePosixPath, str]]:
     """Yields the name and text of each file whose base name matches `pattern` in any case."""
     wanted = re.compile(pattern, re.IGNORECASE)
 
@@ -45,8 +74,8 @@ def read_records(path: Path, pattern: str) -> Iterator[tuple[PurePosixPath, str]
     def tar_files() -> Iterator[tuple[str, bytes]]:
         with tarfile.open(path) as tar:
             for member in tar:
-                wanted = member.isfile() and is_record(member.name, member.size)
-                if wanted and (file := tar.extractfile(member)):
+                counts = member.isfile() and is_record(member.name, member.size)
+                if counts and (file := tar.extractfile(member)):
                     yield member.name, file.read()
             # tarfile stops quietly at a cut between two members, and before the checksum. A whole
             # archive goes on with a block of zeros.

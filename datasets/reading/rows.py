@@ -32,10 +32,11 @@ class Chunk(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """A file's header, its separator if it is a text file, and what follows the header."""
+    """A file's header, its separator if it is text, the header's row from 1, and what follows."""
 
     header: list[str]
     separator: str
+    header_row: int
     chunks: Iterator[Chunk]
 
 
@@ -58,7 +59,9 @@ def read_rows(path: Path, required: Sequence[str]) -> Rows:
         candidates, key=lambda c: (len(_absent(required, c[3])), -min(sum(map(bool, c[3])), 2))
     )
     _check_header(path, header, required)
-    return Rows(header, separator, _chunks(path, rows, number, len(header)))
+    if not separator and len({id(c[1]) for c in candidates if not _absent(required, c[3])}) > 1:
+        raise InputError(f"{path} has several sheets with these columns. Put all rows on one.")
+    return Rows(header, separator, number, _chunks(path, rows, number, len(header)))
 
 
 def _absent(required: Sequence[str], header: Sequence[str]) -> list[str]:
@@ -133,7 +136,7 @@ def _parquet(path: Path, required: Sequence[str]) -> Rows:
                 yield Chunk(number + 1 + np.arange(len(block)), list(block.to_numpy(object).T))
                 number += len(block)
 
-    return Rows(header, "", chunks())
+    return Rows(header, "", 0, chunks())
 
 
 def literal_path(path: Path) -> str:

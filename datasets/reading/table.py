@@ -13,6 +13,8 @@ from clinzoo.datasets.errors import InputError, listing
 from clinzoo.datasets.names import name_key
 from clinzoo.datasets.reading.rows import Chunk, read_rows
 
+# Fixed-width exports pad with NUL, and joined files leave byte-order marks behind.
+_BLANKS = " \t\r\n\0\u00a0\u200b\u202f\u3000\ufeff"
 MAX_ROWS = 100_000_000
 MISSING = frozenset(
     ["", "na", "n/a", "#n/a", "nan", "null", "none", "nat", "<na>", "\\n", "-", "."]
@@ -90,7 +92,7 @@ class Table:
 
 def read_table(path: Path, required: Sequence[str]) -> Table:
     """Reads CSV or TSV (perhaps gzipped), xlsx or Parquet. Its header must hold `required`."""
-    header, separator, chunks = read_rows(path, required)
+    header, separator, _, chunks = read_rows(path, required)
     keys = [name_key(name) for name in header]
     if twice := [
         name for name, key in zip(header, keys, strict=True) if key and keys.count(key) > 1
@@ -122,7 +124,7 @@ def _clean(chunk: Chunk, keys: Sequence[str]) -> tuple[list[pd.Categorical], NDA
     empty, header = np.ones((2, len(chunk.rows)), bool)
     for cells, key in zip(chunk.columns, keys, strict=True):
         codes, raw = pd.factorize(cells)
-        merged, distinct = pd.factorize(pd.Index(raw, dtype=str).str.strip())
+        merged, distinct = pd.factorize(pd.Index(raw, dtype=str).str.strip(_BLANKS))
         columns.append(pd.Categorical.from_codes(merged[codes], distinct))
         empty &= columns[-1] == ""
         if header.any():

@@ -13,8 +13,8 @@ from clinzoo.datasets.cohort import Cohort, Origin
 from clinzoo.datasets.errors import InputError, listing
 from clinzoo.datasets.grid import Grid
 from clinzoo.datasets.names import name_key, natural_key
-from clinzoo.datasets.progress import counted, log
-from clinzoo.datasets.reading.archives import find_sets, read_records
+from clinzoo.datasets.progress import log
+from clinzoo.datasets.reading.archives import find_sets, read_sets
 from clinzoo.datasets.reading.download import download
 from clinzoo.datasets.reading.numbers import read_labels
 from clinzoo.datasets.reading.table import read_table
@@ -46,7 +46,7 @@ def load(
         name_key(v.name): v for v in read_variables(variables or KNOWLEDGE / "physionet2012.csv")
     }
     sets = find_sets(path or download("physionet2012", URL, FILES), "set[-_ ]?[a-z]")
-    ids, rows = _read_sets(sets)
+    ids, rows = _read_rows(sets)
     unnamed, missing = rows["parameter"] == "", rows["value"].isna()
     rows = rows[~(unnamed | missing) & (rows["parameter"] != "recordid")]
 
@@ -92,20 +92,10 @@ def load(
     )
 
 
-def _read_sets(sets: Sequence[Path]) -> tuple[list[str], pd.DataFrame]:
+def _read_rows(sets: Sequence[Path]) -> tuple[list[str], pd.DataFrame]:
     """Returns the record ids in order, and all rows as case, hours, parameter and value."""
     parser = RecordParser()
-    records: dict[str, NDArray[np.float64]] = {}
-    for path in sets:
-        for name, text in counted(read_records(path, r"[0-9]+\.txt"), f"Reading {path}", "stays"):
-            if name.stem in records:
-                raise InputError(f"{path}: record {name.stem} is there twice. Remove one copy.")
-            records[name.stem] = parser.parse(text, f"{path}: {name}")
-    if not records:
-        raise InputError(
-            f"There are no cases in {sets[0]}: it has no record files, such as 132539.txt. "
-            "Give the path of a set, such as set-a.tar.gz."
-        )
+    records = read_sets(sets, r"[0-9]+\.txt", "132539.txt", parser.parse)
     ids = sorted(records, key=natural_key)
     hours, parameter, value = np.concatenate([records[name] for name in ids]).T
     rows = {

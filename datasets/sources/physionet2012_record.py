@@ -37,7 +37,7 @@ class RecordParser:
                 value = float((cell if separator == "," else cell.replace(",", ".")) or "nan")
                 if math.isinf(value):
                     raise ValueError
-                rows.append((_hours(time), self.parameters[_key(parameter)], value))
+                rows.append((_hours(time), self.parameters[name_key(parameter)], value))
             except ValueError:
                 if "".join(row).strip():
                     raise InputError(
@@ -47,9 +47,6 @@ class RecordParser:
         parsed = np.reshape(rows, (-1, 3))
         parsed[parsed[:, 2] == -1, 2] = np.nan
         return parsed
-
-
-_key = functools.lru_cache(1000)(name_key)
 
 
 @functools.lru_cache(10_000)

@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 import keras
-import numpy as np
 import pandas as pd
 from sklearn.model_selection import StratifiedGroupKFold
 
 from clinzoo.benchmarks.peers import boosted_trees, whole_stay_summaries
+from clinzoo.benchmarks.spread import with_spread
 from clinzoo.datasets.cohort import Cohort
 from clinzoo.datasets.progress import log
 from clinzoo.datasets.schema import Schema
@@ -51,13 +51,8 @@ def compare(
             risk = apply(fitted.model, held)["risk"]
             rows.append(_figures(architecture.model, held, risk, time.perf_counter() - start, peer))
             keras.backend.clear_session()
-    grouped = pd.DataFrame(rows).groupby("model", sort=False)
     digits = {"AUROC": 3, "gap": 3, "calibration slope": 2, "seconds": 1, "time ratio": 1}
-    spread = {
-        name: [f"{v.mean():.{n}f} ± {np.std(v, ddof=len(v) > 1):.{n}f}" for _, v in grouped[name]]
-        for name, n in digits.items()
-    }
-    return pd.DataFrame({"model": list(grouped.groups), **spread})
+    return with_spread(pd.DataFrame(rows), digits)
 
 
 def _repeats(data: Cohort, test: Cohort | None, count: int) -> Iterator[tuple[Cohort, Cohort]]:

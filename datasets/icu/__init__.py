@@ -1,0 +1,1 @@
+"""What MIMIC-III, MIMIC-IV and MEDS share: the item table, the database and the task."""

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+
+from clinzoo import InputError, load_data
+
+X = np.arange(24.0).reshape(4, 2, 3)
+ARRAYS = {"X": X, "M": X % 5 != 0, "S": np.ones((4, 1)), "y": np.array([0, 1, 1, 0])}
+
+
+@pytest.mark.parametrize("layout", ["npy", "one npz", "an npz each"])
+def test_the_layout_is_turned_and_masked(tmp_path, layout):
+    if layout == "one npz":
+        np.savez(tmp_path / "all.npz", **ARRAYS | {"y": np.eye(2)[ARRAYS["y"]]})
+    for name, array in ARRAYS.items() if layout != "one npz" else ():
+        (np.save if layout == "npy" else np.savez)(tmp_path / name.lower(), array)
+    cohort = load_data(f"tensors:{tmp_path}")
+    np.testing.assert_array_equal(cohort.series[0], [[np.nan, 3], [1, 4], [2, np.nan]])
+    assert (cohort.label.tolist(), cohort.variables) == ([0, 1, 1, 0], ("variable_1", "variable_2"))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"M": np.ones((4, 3, 2))}, "M must"),
+        ({"M": X}, "only 0 and 1"),
+        ({"y": np.zeros(3)}, "y has the shape"),
+        ({"y": np.arange(4)}, "must be 0 or 1"),
+        ({"variables": np.array(["a", "b", "c"])}, "cases × variables × steps"),
+        ({"X": X[0]}, "X has the shape"),
+    ],
+)
+def test_arrays_that_do_not_fit_are_refused(tmp_path, change, message):
+    np.savez(tmp_path / "all.npz", **ARRAYS | change)
+    with pytest.raises(InputError, match=message):
+        load_data(f"tensors:{tmp_path}")
+
+
+def test_a_huge_array_is_refused_from_its_header(tmp_path):
+    with (tmp_path / "X.npy").open("wb") as file:
+        header = {"descr": "<f4", "fortran_order": False, "shape": (10**6, 1000, 1000)}
+        np.lib.format.write_array_header_1_0(file, header)
+    with pytest.raises(InputError, match="too large for memory"):
+        load_data(f"tensors:{tmp_path}")
