@@ -23,6 +23,9 @@ CASES = {
         {"concepts": 2, "l1": 0.5, "cosine": 0.25},
         np.nan_to_num(SERIES[:, 0]) / 99,
     ),
+    "DeferGate": ({"estimator": "concrete", "activation": None}, np.float32([[0.2], [0.5], [0.7]])),
+    "MixtureOfExperts": ({"experts": 3, "gating": "hard"}, np.nan_to_num(SERIES[:, 0]) / 99),
+    "QuantileRamps": ({"bins": 3}, SERIES[:, 0]),
     "SoftWindowSummary": ({"step_hours": 2.0, "log_skewed": True}, SERIES),
     "Standardize": ({"clip": 1.0, "log_skewed": True}, SERIES),
     "StaticFeatures": ({"columns": [0, 1], "codes": [None, 3]}, SERIES[:, 0]),
@@ -39,8 +42,9 @@ def built(name):
 
 
 def test_every_layer_has_a_case():
-    exported = [name for name in layers.__all__ if issubclass(getattr(layers, name), keras.Layer)]
-    assert sorted(CASES) == sorted(exported)
+    classes = {name: getattr(layers, name) for name in layers.__all__ if name[0].isupper()}
+    exported = [name for name, kind in classes.items() if issubclass(kind, keras.Layer)]
+    assert sorted([*CASES, "OperatingPoint"]) == sorted(exported)  # its two outputs: test_deferral
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -1,0 +1,109 @@
+"""The losses of learning to defer, for each case.
+
+In all of them `labels` are class numbers `[batch]`, `logits` are `[batch, classes]`, `gate` is the
+gate's logit `[batch]`, and `expert_right` is 1 where the expert's answer is the label, else 0.
+"""
+
+from keras import ops
+
+from clinzoo.layers.tensor import Tensor
+
+
+def cross_entropy(labels: Tensor, logits: Tensor) -> Tensor:
+    """-log p_y."""
+    return ops.sparse_categorical_crossentropy(labels, logits, from_logits=True)
+
+
+def mixture_loss(
+    model_loss: Tensor, expert_loss: Tensor, defer: Tensor, cost: float = 0.0
+) -> Tensor:
+    """(1 - π)·model_loss + π·(expert_loss + cost), where `defer` is π (Madras et al. 2018).
+
+    With a constant for the expert's loss, this is rejection learning.
+
+    Example:
+        >>> mixture_loss(model_loss=2.0, expert_loss=0.5, defer=0.5, cost=0.5)
+        1.5
+    """
+    return (1 - defer) * model_loss + defer * (expert_loss + cost)
+
+
+def softmax_surrogate_loss(
+    labels: Tensor, logits: Tensor, gate: Tensor, expert_right: Tensor, alpha: float = 1.0
+) -> Tensor:
+    """-(αe + 1 - e)·log p_y - e·log p_defer, in one softmax (Mozannar and Sontag 2020).
+
+    Example:
+        >>> loss = softmax_surrogate_loss(np.array([0]), ops.zeros((1, 2)), ops.zeros(1), 1.0)
+        >>> round(float(ops.exp(loss[0])), 3)
+        9.0
+    """
+    own, deferred = _log_shares(labels, logits, gate)
+    return -(alpha * expert_right + 1 - expert_right) * own - expert_right * deferred
+
+
+def one_vs_all_loss(labels: Tensor, logits: Tensor, gate: Tensor, expert_right: Tensor) -> Tensor:
+    """A sigmoid cross-entropy for each class and one for e (Verma and Nalisnick 2022).
+
+    Example:
+        >>> loss = one_vs_all_loss(np.array([0]), ops.zeros((1, 2)), ops.zeros(1), 1.0)
+        >>> round(float(ops.exp(loss[0])), 3)
+        8.0
+    """
+    is_label = ops.one_hot(labels, logits.shape[-1], dtype=logits.dtype)
+    classes = ops.sum(ops.softplus(logits) - is_label * logits, axis=-1)
+    return classes + ops.softplus(gate) - expert_right * gate
+
+
+def realizable_loss(
+    labels: Tensor,
+    logits: Tensor,
+    gate: Tensor,
+    expert_right: Tensor,
+    alpha: float = 0.5,
+    cost: float = 0.0,
+) -> Tensor:
+    """-α·log(p_y + e·p_defer) + (1 - α)·cross-entropy (Mozannar et al. 2023).
+
+    The source has no cost. Here it lowers the reward of deferring from e to e - cost, and the same
+    constant is added to every reward to keep them positive.
+
+    Example:
+        >>> loss = realizable_loss(np.array([0]), ops.zeros((1, 2)), ops.zeros(1), 1.0, alpha=1)
+        >>> round(float(ops.exp(loss[0])), 3)
+        1.5
+    """
+    own, deferred = map(ops.exp, _log_shares(labels, logits, gate))
+    reward = ops.maximum(cost + own + (expert_right - cost) * deferred, 1e-12)
+    return -alpha * ops.log(reward) + (1 - alpha) * cross_entropy(labels, logits)
+
+
+def disparate_impact(labels: Tensor, decisions: Tensor, membership: Tensor) -> Tensor:
+    """½(|ΔFPR| + |ΔFNR|) over a batch, each Δ between the two groups that differ most.
+
+    Args:
+        labels: `[batch]`, 0 or 1.
+        decisions: `[batch]`, the probability of deciding 1.
+        membership: `[batch, groups]`, one-hot; a row of zeros leaves the case out.
+
+    Example:
+        >>> groups = ops.one_hot(np.array([0, 0, 1, 1]), 2)
+        >>> float(disparate_impact(np.array([0, 1, 0, 1]), ops.array([1.0, 1, 0, 1]), groups))
+        0.5
+    """
+    gaps = []
+    for label in (0, 1):
+        members = membership * ops.cast(ops.equal(labels, label), membership.dtype)[:, None]
+        counts = ops.sum(members, axis=0)
+        rates = ops.sum(members * decisions[:, None], axis=0) / ops.maximum(counts, 1)
+        highest = ops.max(ops.where(counts > 0, rates, 0.0))
+        gaps.append(ops.relu(highest - ops.min(ops.where(counts > 0, rates, 1.0))))
+    return (gaps[0] + gaps[1]) / 2
+
+
+def _log_shares(labels: Tensor, logits: Tensor, gate: Tensor) -> tuple[Tensor, Tensor]:
+    """log p_y and log p_defer of a softmax over the classes and "defer"."""
+    shares = ops.log_softmax(ops.concatenate([logits, gate[:, None]], axis=-1))
+    return ops.sum(
+        shares * ops.one_hot(labels, shares.shape[-1], dtype=shares.dtype), axis=-1
+    ), shares[:, -1]

@@ -1,0 +1,59 @@
+"""A gate's score to a decision, at thresholds that are stored in the model."""
+
+import keras
+from keras import ops
+
+from clinzoo.layers.tensor import Shape, Tensor
+
+# Puts a difference of probabilities on the scale of a logit.
+MARGIN_SCALE = 10.0
+
+
+@keras.saving.register_keras_serializable(package="clinzoo")
+class OperatingPoint(keras.layers.Layer):
+    """Defers where the gate's logit exceeds one limit, or the model's doubt exceeds another.
+
+        score = sigmoid(max(logit - gate_limit, 10 · (doubt - doubt_limit)))
+        defer = score > 1/2
+
+    The doubt is 1 less the largest probability. A gate weighs the model against the expert, so it
+    may keep a doubtful case; a limit on the model's own error needs the second test. At first the
+    gate's limit is 0, and the doubt has none.
+
+    Call arguments:
+        logit: `[batch]`.
+        probabilities: `[batch, classes]`.
+
+    Returns:
+        The score and the decision (0 or 1), each `[batch]`.
+
+    Example:
+        >>> point = OperatingPoint()
+        >>> point.set_limits(gate=0.0, doubt=0.3)
+        >>> _, defer = point(np.array([-1.0, -1.0]), np.array([[0.9, 0.1], [0.6, 0.4]]))
+        >>> ops.convert_to_numpy(defer).tolist()
+        [0.0, 1.0]
+    """
+
+    def build(self, logit_shape: Shape, probabilities_shape: Shape) -> None:
+        self.limits = self.add_weight(
+            shape=(2,), initializer="zeros", trainable=False, name="limits"
+        )
+        self.limits.assign([0.0, 1e6])
+
+    def call(self, logit: Tensor, probabilities: Tensor) -> tuple[Tensor, Tensor]:
+        doubt = 1 - ops.max(probabilities, axis=-1)
+        excess = ops.maximum(logit - self.limits[0], MARGIN_SCALE * (doubt - self.limits[1]))
+        score = ops.sigmoid(excess)
+        return score, ops.cast(score > 0.5, score.dtype)
+
+    def set_limits(self, gate: float, doubt: float) -> None:
+        """Sets both limits. Infinity switches a test off."""
+        if not self.built:
+            self.build((None,), (None, None))
+        self.limits.assign([min(gate, 1e6), min(doubt, 1e6)])
+
+    def compute_output_shape(
+        self, logit_shape: Shape, probabilities_shape: Shape
+    ) -> tuple[Shape, Shape]:
+        return logit_shape, logit_shape

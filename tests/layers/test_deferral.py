@@ -1,0 +1,89 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from scipy.special import expit, softmax
+
+from clinzoo import layers
+from clinzoo.layers.deferral_losses import cross_entropy
+
+RANDOM = np.random.default_rng(0)
+LOGITS, GATE = (
+    RANDOM.normal(size=(50, 3)).astype("float32"),
+    RANDOM.normal(size=50).astype("float32"),
+)
+LABELS, RIGHT = RANDOM.integers(3, size=50), RANDOM.integers(2, size=50).astype("float32")
+
+
+def test_the_surrogates_agree_with_their_formulas():
+    shares = softmax(np.column_stack([LOGITS, GATE]), axis=1)
+    own, deferred = shares[np.arange(50), LABELS], shares[:, -1]
+    plain = -np.log(softmax(LOGITS, axis=1)[np.arange(50), LABELS])
+    truth, sigmoids = (
+        np.column_stack([np.eye(3)[LABELS], RIGHT]),
+        expit(np.column_stack([LOGITS, GATE])),
+    )
+    arguments = LABELS, *map(tf.constant, (LOGITS, GATE, RIGHT))
+    for found, expected in (
+        (
+            layers.softmax_surrogate_loss(*arguments, alpha=0.4),
+            -(0.4 * RIGHT + 1 - RIGHT) * np.log(own) - RIGHT * np.log(deferred),
+        ),
+        (
+            layers.one_vs_all_loss(*arguments),
+            -np.log(np.where(truth, sigmoids, 1 - sigmoids)).sum(axis=1),
+        ),
+        (
+            layers.realizable_loss(*arguments, alpha=0.4),
+            -0.4 * np.log(own + RIGHT * deferred) + 0.6 * plain,
+        ),
+    ):
+        np.testing.assert_allclose(found, expected, rtol=1e-4)
+
+
+def test_an_expert_of_constant_loss_gives_the_gradients_of_rejection():
+    classifier, gate = keras.layers.Dense(3), layers.DeferGate()
+
+    def gradients(expert_loss, cost):
+        with tf.GradientTape() as tape:
+            logits = classifier(LOGITS)
+            defer = gate(tf.nn.softmax(logits), LOGITS)
+            loss = layers.mixture_loss(cross_entropy(LABELS, logits), expert_loss, defer, cost)
+        found = tape.gradient(loss, classifier.trainable_weights + gate.trainable_weights)
+        return np.concatenate([np.ravel(gradient) for gradient in found])
+
+    reject = gradients(expert_loss=0.0, cost=0.9)
+    np.testing.assert_allclose(gradients(np.full(50, 0.7, "float32"), cost=0.2), reject, atol=1e-5)
+    assert not np.allclose(gradients(1.4 * RIGHT, cost=0.2), reject, atol=1e-2)
+
+
+@pytest.mark.parametrize("features", [None, LOGITS])
+def test_no_gradient_reaches_the_prediction_through_the_gate(features):
+    prediction = tf.Variable(softmax(LOGITS, axis=1))
+    with tf.GradientTape() as tape:
+        defer = layers.DeferGate()(prediction + 0, features)
+    assert tape.gradient(defer, prediction) is None
+
+
+def test_concrete_samples_defer_with_the_gates_probability():
+    gate, risks = layers.DeferGate(estimator="concrete", seed=0), np.full((20_000, 1), 0.4)
+    assert float(gate(risks)[0]) == pytest.approx(expit(1))
+    assert np.mean(gate(risks, training=True) > 0.5) == pytest.approx(expit(1), abs=0.01)
+
+
+def test_disparate_impact_agrees_with_counting():
+    labels, decisions, groups = (RANDOM.integers(n, size=400) for n in (2, 2, 3))
+    rates = [[decisions[(labels == y) & (groups == g)].mean() for g in range(3)] for y in (0, 1)]
+    membership = tf.one_hot(groups, 4)  # the fourth group is absent from the batch
+    found = layers.disparate_impact(labels, tf.cast(decisions, "float32"), membership)
+    assert float(found) == pytest.approx(np.ptp(rates, axis=1).mean(), abs=1e-6)
+
+
+def test_an_operating_point_is_saved_with_the_model(tmp_path):
+    inputs, point = [keras.Input(()), keras.Input((3,))], layers.OperatingPoint()
+    model = keras.Model(inputs, point(*inputs))
+    point.set_limits(gate=0.5, doubt=0.45)
+    model.save(tmp_path / "point.keras")
+    probabilities = softmax(LOGITS, axis=1)
+    _, defer = keras.saving.load_model(tmp_path / "point.keras")([GATE, probabilities])
+    np.testing.assert_array_equal(defer, (GATE > 0.5) | (probabilities.max(axis=1) < 0.55))
