@@ -24,6 +24,7 @@ class Origin:
         location: The absolute path of the files, if there are any.
         options: The options that it was read with.
         simulated: Whether the cases are simulated.
+        simulated_expert: Whether the expert's answers are a program's rather than people's.
         flow: Each rule of inclusion, in order, with the number of cases left after it.
         implausible: By variable, how many values were dropped as outside its plausible range.
         ignored: By reason, how many other rows of the source were not used.
@@ -34,6 +35,7 @@ class Origin:
     location: str | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
     simulated: bool = False
+    simulated_expert: bool = False
     flow: Mapping[str, int] = field(default_factory=dict)
     implausible: Mapping[str, int] = field(default_factory=dict)
     ignored: Mapping[str, int] = field(default_factory=dict)
@@ -46,13 +48,17 @@ class Cohort:
 
     Attributes:
         ids: `[N]`, each case's id as text.
-        series: `[N, steps, variables]`, NaN where not measured.
-        static: `[N, statics]`, NaN where unknown.
-        label: `[N]`, 0 or 1, NaN where unknown.
+        series: `[N, steps, variables]`, NaN where not measured. A table leaves it out.
+        static: `[N, statics]`, NaN where unknown. For a table, these are the features.
+        label: `[N]`, a position in `class_names`, NaN where unknown.
         variables: The names along the last axis of `series`.
         static_names: The names along the last axis of `static`.
         patients: `[N]`. Cases of one patient stay in one split. By default, the ids.
         split: `[N]` of "train", "validation" or "test", if the source has splits of its own.
+        expert: `[N]`, the expert's answers, coded like `label`. Never an input of a model.
+        groups: By attribute, `[N]` group names; "" is unknown. Results are broken down by each,
+            and the fairness penalty uses the first. Never an input of a model.
+        class_names: The classes. Of two, the second is the positive one.
         step_hours: The length of a step.
         units: By name, the unit of a variable or static.
         categories: By name, the code of each level of a categorical static.
@@ -60,13 +66,16 @@ class Cohort:
     """
 
     ids: NDArray[np.str_]
-    series: NDArray[np.float32]
+    series: NDArray[np.float32] = field(default_factory=lambda: np.array([], np.float32))
     static: NDArray[np.float32]
     label: NDArray[np.float32]
-    variables: Sequence[str]
+    variables: Sequence[str] = ()
     static_names: Sequence[str]
     patients: NDArray[np.str_] = field(default_factory=lambda: np.array([], str))
     split: NDArray[np.str_] | None = None
+    expert: NDArray[np.float32] | None = None
+    groups: Mapping[str, NDArray[np.str_]] = field(default_factory=dict)
+    class_names: Sequence[str] = ("0", "1")
     step_hours: float = 1.0
     units: Mapping[str, str] = field(default_factory=dict)
     categories: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
@@ -78,8 +87,12 @@ class Cohort:
             "patients": np.asarray(self.patients if len(self.patients) else self.ids).astype(str),
             "split": None if self.split is None else np.asarray(self.split).astype(str),
             **{name: self._numbers(name) for name in ("series", "static", "label")},
-            **{name: self._names(name) for name in ("variables", "static_names")},
+            **{name: self._names(name) for name in ("variables", "static_names", "class_names")},
+            "expert": None if self.expert is None else self._numbers("expert"),
+            "groups": {name: np.asarray(of).astype(str) for name, of in self.groups.items()},
         }
+        if not (converted["variables"] or converted["series"].size):
+            converted["series"] = np.zeros((converted["ids"].size, 0, 0), np.float32)
         for name, value in converted.items():
             object.__setattr__(self, name, value)
         self._check_shapes()
@@ -89,9 +102,20 @@ class Cohort:
         return len(self.ids)
 
     def __repr__(self) -> str:
+        return f"<Cohort of {len(self):,} cases: {self.layout}>"
+
+    @property
+    def is_table(self) -> bool:
+        return not self.variables
+
+    @property
+    def layout(self) -> str:
+        """What a case holds, in words."""
+        if self.is_table:
+            return f"{len(self.static_names)} features"
         return (
-            f"<Cohort of {len(self):,} cases: {self.steps} steps of {self.step_hours:g} h, "
-            f"{len(self.variables)} variables, {len(self.static_names)} statics>"
+            f"{self.steps} steps of {self.step_hours:g} h, {len(self.variables)} variables, "
+            f"{len(self.static_names)} statics"
         )
 
     @property
@@ -106,19 +130,28 @@ class Cohort:
     @property
     def inputs(self) -> dict[str, NDArray[np.float32]]:
         """What a model reads, under the names that the SavedModel uses."""
+        if self.is_table:
+            return {"features": self.static}
         return {"series": self.series, "static": self.static}
 
     def take(self, rows: Any) -> "Cohort":
         """Returns the cases that `rows` picks: positions, a mask or a slice."""
-        per_case = ("ids", "series", "static", "label", "patients", "split")
+        per_case = ("ids", "series", "static", "label", "patients", "split", "expert")
         arrays = {name: getattr(self, name) for name in per_case}
-        return replace(self, **{name: a[rows] for name, a in arrays.items() if a is not None})
+        groups = {name: of[rows] for name, of in self.groups.items()}
+        return replace(
+            self, groups=groups, **{n: a[rows] for n, a in arrays.items() if a is not None}
+        )
 
     def fingerprint(self) -> str:
-        """Returns a SHA-256 of the names, ids, values and labels."""
+        """Returns a SHA-256 of the names, ids, values, labels and answers."""
         digest = hashlib.sha256(repr((self.variables, self.static_names)).encode())
         digest.update("\n".join(self.ids).encode())
-        for array in (*self.inputs.values(), self.label):
+        for array in (
+            *self.inputs.values(),
+            self.label,
+            *([] if self.expert is None else [self.expert]),
+        ):
             # NaN has many bit patterns, and a cohort holds no infinity.
             digest.update(np.nan_to_num(array, nan=np.inf).tobytes())
         return digest.hexdigest()
@@ -148,10 +181,11 @@ class Cohort:
         layouts = {
             "series": ("cases, steps, variables", (cases, steps, len(self.variables))),
             "static": ("cases, static_names", (cases, len(self.static_names))),
-            **dict.fromkeys(("ids", "label", "patients", "split"), ("cases", (cases,))),
+            **dict.fromkeys(("ids", "label", "patients", "split", "expert"), ("cases", (cases,))),
         }
-        for name, (axes, shape) in layouts.items():
-            array = getattr(self, name)
+        arrays = [(name, getattr(self, name), *layout) for name, layout in layouts.items()]
+        arrays += [("groups", of, "cases", (cases,)) for of in self.groups.values()]
+        for name, array, axes, shape in arrays:
             if array is not None and array.shape != shape:
                 raise self._error(
                     f"`{name}` has the shape {array.shape}. It must be [{axes}], here {shape}."
@@ -163,12 +197,16 @@ class Cohort:
         ids, counts = np.unique(self.ids, return_counts=True)
         if (counts > 1).any():
             raise self._error(f"ids repeat: {listing(ids[counts > 1])}. Give each case its own.")
-        wrong = ~(np.isin(self.label, (0, 1)) | np.isnan(self.label))
-        if wrong.any():
-            raise self._error(
-                f"case {self.ids[wrong][0]} has the label {self.label[wrong][0]:g}. "
-                "A label must be 0 or 1."
-            )
+        last = len(self.class_names) - 1
+        for name, values in (("label", self.label), ("expert's answer", self.expert)):
+            if (
+                values is not None
+                and (wrong := ~(np.isin(values, range(last + 1)) | np.isnan(values))).any()
+            ):
+                raise self._error(
+                    f"case {self.ids[wrong][0]} has the {name} {values[wrong][0]:g}, outside the "
+                    f"classes. It must be {'0 or 1' if last == 1 else f'from 0 to {last}'}."
+                )
         for array, names in ((self.series, self.variables), (self.static, self.static_names)):
             if np.isinf(array).any():
                 case, *_, column = np.argwhere(np.isinf(array))[0]

@@ -16,15 +16,18 @@ def flow_table(origin: Origin) -> pd.DataFrame:
 def variable_table(cohort: Cohort) -> pd.DataFrame:
     """Returns each variable's `coverage` (the share of cases with a value), median and drops."""
     rows = []
-    for at, name in enumerate(cohort.variables):
-        values = cohort.series[..., at]
+    names = cohort.static_names if cohort.is_table else cohort.variables
+    for at, name in enumerate(names):
+        values = cohort.static[:, None, at] if cohort.is_table else cohort.series[..., at]
         known = ~np.isnan(values)
         rows.append(
             (
                 name,
                 cohort.units.get(name, ""),
                 known.any(axis=1).mean(),
-                float(f"{np.median(values[known]):.6g}") if known.any() else np.nan,
+                float(f"{np.median(values[known]):.6g}")
+                if known.any() and name not in cohort.categories
+                else np.nan,
                 cohort.origin.implausible.get(name, 0),
             )
         )

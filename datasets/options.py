@@ -1,9 +1,13 @@
 """The options of reading a source. Each is a flag, and a keyword of `load_data`."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args, get_origin
 
 from clinzoo.datasets.errors import flag, unknown
+
+
+class IfPresent(str):
+    """The name of a column that a table may lack: a default, or one from the training data."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +34,17 @@ class SourceOptions:
     labels: str | None = None
     """meds: a MEDS label file or folder, which then gives the cases and their outcome."""
 
+    crowd: Literal["one", "majority"] | None = None
+    """compas-crowd: the expert is one person (the default), or the majority of twenty."""
+
+    id_column: str | None = None
+    """table: the column of the case's id; id by default, or else the rows are numbered."""
+    expert_column: str | None = None
+    """table: the column of the expert's answer, which may have gaps; expert by default."""
+    group_column: str | None = None
+    """table: the column of the group across which fairness is measured; group by default."""
+    classes: tuple[str, ...] | None = None
+    """table: the classes in order, the positive one last; by default the labels, sorted."""
     stay_column: str | None = None
     """events: the column of the stay's id in both tables; stay_id by default."""
     time_column: str | None = None
@@ -39,20 +54,20 @@ class SourceOptions:
     value_column: str | None = None
     """events: the column of the value; value by default."""
     patient_column: str | None = None
-    """events: the column of the patient's id; patient_id by default."""
+    """events, table: the column of the patient's id; patient_id by default."""
     label_column: str | None = None
-    """events: the column of the label; label by default."""
+    """events, table: the column of the label; label by default."""
     start_column: str | None = None
     """events: the column of the time at which the stay began; start by default."""
     categorical: tuple[str, ...] | None = None
-    """events: static columns whose numbers are categories."""
+    """events, table: columns whose numbers are categories."""
     ignore_columns: tuple[str, ...] | None = None
-    """events: columns of the stays that are no statics."""
+    """events, table: columns of the cases to leave out."""
     text_values: Literal["refuse", "drop", "bound"] | None = None
-    """events: refuse text among the values (the default), drop it, or read <0.1 as 0.1 and drop
-    the rest."""
+    """events, table: refuse text among the values (the default), drop it, or read <0.1 as 0.1
+    and drop the rest."""
     decimal: Literal["point", "comma"] | None = None
-    """events: the decimal mark, where the file does not settle it."""
+    """events, table: the decimal mark, where the file does not settle it."""
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     """events: the order of day, month and year, where the file does not settle it."""
 
@@ -66,4 +81,4 @@ class SourceOptions:
 
     def given(self) -> dict[str, Any]:
         """Returns the options that are set."""
-        return {name: value for name, value in asdict(self).items() if value is not None}
+        return {name: value for name, value in vars(self).items() if value is not None}

@@ -35,6 +35,8 @@ def save_data(cohort: Cohort, path: str | Path, *, overwrite: bool = False) -> N
         "step_hours": cohort.step_hours,
         "units": dict(cohort.units),
         "categories": dict(cohort.categories),
+        "class_names": list(cohort.class_names),
+        "groups": list(cohort.groups),
         "origin": asdict(cohort.origin),
     }
     arrays: dict[str, Any] = {
@@ -46,6 +48,10 @@ def save_data(cohort: Cohort, path: str | Path, *, overwrite: bool = False) -> N
     }
     if cohort.split is not None:
         arrays["split_of"] = np.stack([cohort.ids, cohort.split], axis=1)
+    if cohort.expert is not None:
+        arrays["expert_of"] = np.stack([cohort.ids, cohort.expert.astype(str)], axis=1)
+    for at, of in enumerate(cohort.groups.values()):
+        arrays[f"group_{at}_of"] = np.stack([cohort.ids, of], axis=1)
     with new_file(Path(path), overwrite) as draft, draft.open("wb") as file:
         np.savez_compressed(file, **arrays)
 
@@ -66,6 +72,13 @@ def load(path: Path) -> Cohort:
         fields["patients"] = _look_up(ids, arrays["patient_of"], defaults=ids)
     if "split_of" in arrays:
         fields["split"] = _look_up(ids, arrays["split_of"], defaults=np.full(len(ids), "train"))
+    if "expert_of" in arrays:
+        fields["expert"] = _look_up(ids, arrays["expert_of"], defaults=np.full(len(ids), "nan"))
+    fields["groups"] = {
+        name: _look_up(ids, arrays[f"group_{at}_of"], defaults=np.full(len(ids), ""))
+        for at, name in enumerate(fields.get("groups", ()))
+        if f"group_{at}_of" in arrays
+    }
     return Cohort(**fields)
 
 
@@ -77,9 +90,8 @@ def _read_metadata(path: Path, arrays: dict[str, NDArray[Any]]) -> dict[str, Any
         version = int(metadata["format_version"])
         if version <= FORMAT_VERSION:
             origin = Origin(**{**metadata["origin"], "source": str(path)})
-            return {k: metadata[k] for k in ("step_hours", "units", "categories")} | {
-                "origin": origin
-            }
+            keys = ("step_hours", "units", "categories", "class_names", "groups")
+            return {key: metadata[key] for key in keys if key in metadata} | {"origin": origin}
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(
             f"{path}: `metadata` is damaged ({error}). Prepare the file again, or leave that out."

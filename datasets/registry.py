@@ -16,7 +16,7 @@ import numpy as np
 from clinzoo.datasets import prepared
 from clinzoo.datasets.cohort import Cohort
 from clinzoo.datasets.errors import InputError, flag, unknown
-from clinzoo.datasets.options import SourceOptions
+from clinzoo.datasets.options import IfPresent, SourceOptions
 
 SOURCES = {
     "simulated-icu": "simulated_icu:load",
@@ -27,6 +27,10 @@ SOURCES = {
     "meds": "meds:load",
     "tensors": "tensors:load",
     "events": "events:load",
+    "simulated-expert": "simulated_expert:load",
+    "compas": "compas:load_madras",
+    "compas-crowd": "compas:load_crowd",
+    "table": "table:load",
 }
 
 # These describe one set of files, so they do not pass from training data to other data.
@@ -75,7 +79,9 @@ class Source:
             accepted = ", ".join(map(flag, defaults)) or "no options"
             raise InputError(f"Leave out {', '.join(foreign)}: {self.name} takes {accepted}.")
         options = SourceOptions(**options).given()
-        inherited = {k: v for k, v in (like or {}).items() if k not in _NOT_INHERITED}
+        inherited = {
+            k: _inherited(k, v) for k, v in (like or {}).items() if k not in _NOT_INHERITED
+        }
         chosen = {name: options.get(name, inherited.get(name, d)) for name, d in defaults.items()}
         cohort = self.read(*([self.path] if self.path else []), **chosen)
         used = {name: _stored(name, value) for name, value in chosen.items() if value is not None}
@@ -109,6 +115,13 @@ def load_data(source: str | Path, **options: Any) -> Cohort:
         InputError: The data cannot be read. The message names the place and the cure.
     """
     return Source.parse(source).load(options)
+
+
+def _inherited(option: str, value: Any) -> Any:
+    """New cases may lack a column, such as the label, that the training data had."""
+    if option in ("categorical", "ignore_columns"):
+        return [IfPresent(name) for name in value]
+    return IfPresent(value) if option.endswith("_column") else value
 
 
 def _stored(option: str, value: Any) -> Any:

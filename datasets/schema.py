@@ -41,7 +41,7 @@ class Schema:
             step_hours=train.step_hours,
             units=dict(train.units),
             categories=dict(train.categories),
-            class_names=["0", "1"],
+            class_names=list(train.class_names),
             ranges={
                 kind: {name: _usual_range(v) for name, v in columns.items()}
                 for kind, columns in _measured(train).items()
@@ -61,6 +61,17 @@ class Schema:
             allow_missing: Whether an absent column counts as never measured, or is an error.
         """
         source = cohort.origin.source
+        if cohort.is_table != (not self.variables):
+            kinds = ("a table", "time series")[:: 1 if cohort.is_table else -1]
+            raise InputError(
+                f"{source} is {kinds[0]}, and the model reads {kinds[1]}. Give it that."
+            )
+        answered = not np.isnan(cohort.label).all() or cohort.expert is not None
+        if answered and [*map(name_key, cohort.class_names)] != [*map(name_key, self.class_names)]:
+            raise InputError(
+                f"{source} has the classes {listing(cohort.class_names)}, and the model "
+                f"{listing(self.class_names)}. Use the same, in the same order."
+            )
         if cohort.steps != self.steps or not np.isclose(cohort.step_hours, self.step_hours):
             raise InputError(
                 f"{source} has {cohort.steps} steps of {cohort.step_hours:g} h, and the model "
@@ -90,6 +101,7 @@ class Schema:
             static_names=self.static_names,
             units=self.units,
             categories=self.categories,
+            class_names=self.class_names,
         )
         self._warn_of_shift(aligned)
         return aligned

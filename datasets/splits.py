@@ -13,11 +13,22 @@ from clinzoo.datasets.progress import log
 
 @dataclass(frozen=True)
 class Splits:
-    """The three parts of a study. No patient is in two."""
+    """The parts of a study. No patient is in two.
+
+    `calibration`, where there is one, is for operating points and for nothing else.
+    """
 
     train: Cohort
     validation: Cohort
     test: Cohort
+    calibration: Cohort | None = None
+
+    def named(self) -> dict[str, Cohort]:
+        """Returns the parts that there are."""
+        parts = {
+            name: getattr(self, name) for name in ("train", "validation", "calibration", "test")
+        }
+        return {name: part for name, part in parts.items() if part is not None}
 
 
 def split_cohort(
@@ -36,7 +47,7 @@ def split_cohort(
     if test is None:
         cohort, test = hold_out(cohort, test_share, seed)
     own = np.zeros(len(cohort), bool) if cohort.split is None else cohort.split == "validation"
-    if len(set(cohort.label[own])) == 2:
+    if len(set(cohort.label[own])) > 1:
         splits = Splits(cohort.take(~own), cohort.take(own), test)
     else:
         if own.any():
@@ -47,17 +58,19 @@ def split_cohort(
 
 
 def hold_out(cohort: Cohort, share: float, seed: int) -> tuple[Cohort, Cohort]:
-    """Returns the rest, and a share of the patients that has the same rate of positives."""
+    """Returns the rest, and a share of the patients that has the same mix of classes."""
     patients, patient_of = np.unique(cohort.patients, return_inverse=True)
-    positive = np.bincount(patient_of, cohort.label, len(patients)) > 0
+    worst = np.zeros(len(patients), int)
+    np.maximum.at(worst, patient_of, cohort.label.astype(int))
     random = np.random.default_rng(seed)
     held = np.zeros(len(patients), bool)
-    for name, group in (("positive", positive), ("negative", ~positive)):
-        members = np.flatnonzero(group)
+    for label in np.unique(cohort.label)[::-1]:
+        members = np.flatnonzero(worst == label)
         if len(members) < 2:
             raise InputError(
-                f"{cohort.origin.source} has too few patients with a {name} label to split into "
-                "training, validation and test. Use data with at least 3 of each class."
+                f"{cohort.origin.source} has too few patients with the label "
+                f"{cohort.class_names[int(label)]!r} to split into training, "
+                " validation and test. Use data with at least 3 of each class."
             )
         count = int(np.clip(round(share * len(members)), 1, len(members) - 1))
         held[random.permutation(members)[:count]] = True
@@ -76,8 +89,9 @@ def check_labels(cohort: Cohort, part: str = "") -> None:
         )
     if len(classes := np.unique(cohort.label)) < 2:
         raise InputError(
-            f"There is one class only in {where}: every label is {classes[0]:g}. Training and "
-            "testing need cases of both 0 and 1; check the label, or add cases."
+            f"There is one class only in {where}: every label is "
+            f"{cohort.class_names[int(classes[0])]}. Training and testing need at least two; "
+            "check the label, or add cases."
         )
 
 

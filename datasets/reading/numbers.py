@@ -13,26 +13,12 @@ from clinzoo.datasets.reading.table import MISSING, Table
 Decimal = Literal["point", "comma"]
 TextValues = Literal["refuse", "drop", "bound"]
 
-_LABELS = {
-    **dict.fromkeys(["1", "1.0", "1,0", "1.00", "1,00", "yes", "y", "true", "t"], 1.0),
-    **dict.fromkeys(["0", "0.0", "0,0", "0.00", "0,00", "no", "n", "false", "f"], 0.0),
-    **dict.fromkeys(MISSING, np.nan),
-}
-
 
 class NumberFormat(NamedTuple):
     """The decimal mark, or None if the cells are to settle it, and what to do with text."""
 
     decimal: Decimal | None
     text_values: TextValues
-
-
-def read_labels(table: Table, name: str) -> NDArray[np.float64]:
-    """Returns a column of binary labels as 1 and 0, and NaN where a cell is empty."""
-    labels = table.distinct(name).str.lower()
-    wrong = table.spread(name, ~labels.isin(_LABELS))
-    table.refuse(wrong, name, "is not a binary label. Write 1/0, yes/no or true/false")
-    return table.spread(name, labels.map(_LABELS).astype(float))
 
 
 def read_numbers(table: Table, name: str, decimal: Decimal | None = None) -> NDArray[np.float64]:

@@ -40,7 +40,7 @@ class Rows(NamedTuple):
     chunks: Iterator[Chunk]
 
 
-def read_rows(path: Path, required: Sequence[str]) -> Rows:
+def read_rows(path: Path, required: Sequence[str], hints: Sequence[str] = ()) -> Rows:
     """Opens a table whose header, below any title, is the first row with the `required` names."""
     if not path.is_file():
         raise InputError(f"{path} does not exist or is no file. Check the path.")
@@ -54,10 +54,24 @@ def read_rows(path: Path, required: Sequence[str]) -> Rows:
             for number, row in enumerate(top, 1)
         ]
     if not candidates:
-        raise InputError(f"{path} is empty. It needs the columns {listing(required)}.")
-    separator, rows, number, header = min(
-        candidates, key=lambda c: (len(_absent(required, c[3])), -min(sum(map(bool, c[3])), 2))
-    )
+        raise InputError(f"{path} is empty. Export it again.")
+    widest = max(sum(map(bool, row)) for *_, row in candidates)
+
+    def unlikeliness(candidate: tuple[str, Any, int, list[str]]) -> tuple[int, ...]:
+        *_, number, row = candidate
+        filled = sum(map(bool, row))
+        # A header may leave one cell empty, above a row index. A title leaves most.
+        narrow = filled < max(widest - 1, 2)
+        return (
+            len(_absent(required, row)),
+            len(_absent(hints, row)),
+            narrow,
+            not filled,
+            number,
+            -filled,
+        )
+
+    separator, rows, number, header = min(candidates, key=unlikeliness)
     _check_header(path, header, required)
     if not separator and len({id(c[1]) for c in candidates if not _absent(required, c[3])}) > 1:
         raise InputError(f"{path} has several sheets with these columns. Put all rows on one.")

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from clinzoo.datasets.errors import InputError, listing
 from clinzoo.datasets.names import name_key, natural_key
+from clinzoo.datasets.reading.classes import level_cells
 from clinzoo.datasets.reading.numbers import NumberFormat, read_measurements, text_cells
 from clinzoo.datasets.reading.table import MISSING, Table
 
@@ -18,7 +19,7 @@ MAX_LEVELS = 100
 class Statics:
     """The values `[rows, columns]`, and each categorical column's code by level."""
 
-    values: NDArray[np.float64]
+    values: NDArray[np.float32]
     categories: dict[str, dict[str, int]]
 
 
@@ -26,7 +27,7 @@ def read_statics(
     table: Table, names: Sequence[str], categorical: Sequence[str], numbers: NumberFormat
 ) -> Statics:
     """Reads the columns. One that is mostly text, or is named in `categorical`, is a category."""
-    values = np.empty((len(table), len(names)))
+    values = np.empty((len(table), len(names)), np.float32)
     categories = {}
     for at, name in enumerate(names):
         known = table.spread(name, ~table.distinct(name).str.lower().isin(MISSING))
@@ -43,7 +44,7 @@ def read_statics(
 
 def _encode(table: Table, name: str) -> tuple[NDArray[np.float64], dict[str, int]]:
     """A level that is a small whole number is its own code, so that numbers and codes agree."""
-    cells = table.distinct(name).str.replace(r"^([0-9]+)[.,]0+$", r"\1", regex=True)
+    cells = level_cells(table, name)
     # "None" is a level: no ventilation, no insurance.
     known = cells[~cells.str.lower().isin(MISSING - {"none"})]
     levels = {name_key(cell): cell for cell in sorted(known, reverse=True)}

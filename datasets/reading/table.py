@@ -46,6 +46,10 @@ class Table:
     def __getitem__(self, name: str) -> pd.Categorical:
         return next(c for header, c in self.columns.items() if name_key(header) == name_key(name))
 
+    def others(self, names: Sequence[str]) -> list[str]:
+        """Returns the headers that are none of the names."""
+        return [header for header in self.columns if name_key(header) not in map(name_key, names)]
+
     def text(self, name: str) -> NDArray[Any]:
         """Returns a column's cells."""
         return np.asarray(self[name], dtype=object)
@@ -90,9 +94,12 @@ class Table:
             )
 
 
-def read_table(path: Path, required: Sequence[str]) -> Table:
-    """Reads CSV or TSV (perhaps gzipped), xlsx or Parquet. Its header must hold `required`."""
-    header, separator, _, chunks = read_rows(path, required)
+def read_table(path: Path, required: Sequence[str], hints: Sequence[str] = ()) -> Table:
+    """Reads CSV or TSV (perhaps gzipped), xlsx or Parquet.
+
+    The header must hold the `required` names. `hints`, which it may hold, help to find it.
+    """
+    header, separator, _, chunks = read_rows(path, required, hints)
     keys = [name_key(name) for name in header]
     if twice := [
         name for name, key in zip(header, keys, strict=True) if key and keys.count(key) > 1

@@ -10,22 +10,24 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from clinzoo.datasets.cohort import SPLITS, Cohort, Origin
+from clinzoo.datasets.cohort import Cohort, Origin
 from clinzoo.datasets.errors import InputError, listing
 from clinzoo.datasets.grid import Grid
 from clinzoo.datasets.names import name_key, natural_key
+from clinzoo.datasets.options import IfPresent
 from clinzoo.datasets.progress import log, stage
+from clinzoo.datasets.reading.cases import read_patients, read_split
+from clinzoo.datasets.reading.classes import read_labels
 from clinzoo.datasets.reading.folders import find_file
 from clinzoo.datasets.reading.numbers import (
     Decimal,
     NumberFormat,
     TextValues,
-    read_labels,
     read_measurements,
 )
 from clinzoo.datasets.reading.rows import SUFFIXES
 from clinzoo.datasets.reading.statics import read_statics
-from clinzoo.datasets.reading.table import MISSING, Table, read_table
+from clinzoo.datasets.reading.table import Table, read_table
 from clinzoo.datasets.reading.times import DateOrder
 from clinzoo.datasets.sources.events_clock import hours_since_start
 from clinzoo.datasets.variables import Variable, read_variables
@@ -42,8 +44,8 @@ def load(
     variable_column: str = "variable",
     value_column: str = "value",
     patient_column: str = "patient_id",
-    label_column: str = "label",
-    start_column: str = "start",
+    label_column: str = IfPresent("label"),
+    start_column: str = IfPresent("start"),
     categorical: Sequence[str] = (),
     ignore_columns: Sequence[str] = (),
     text_values: TextValues = "refuse",
@@ -53,16 +55,14 @@ def load(
     """Reads events.* and stays.* from a folder. Every other column of the stays is a static."""
     Grid(step_hours if hours is None else hours, step_hours)  # refuses before the long read
     files = [find_file(path, stem, SUFFIXES) for stem in ("stays", "events")]
-    stays = read_table(files[0], [stay_column, patient_column])
+    named = (label_column, start_column, *categorical, *ignore_columns)
+    required = [name for name in named if not isinstance(name, IfPresent)]
+    stays = read_table(files[0], [stay_column, patient_column, *required])
     stays.check_unique(stay_column)
-    unnamed = stays.spread(patient_column, stays.distinct(patient_column).str.lower().isin(MISSING))
-    stays.refuse(unnamed, patient_column, "names no patient. Fill it in: splits go by patient")
-    if absent := [name for name in categorical if name not in stays]:
-        raise InputError(
-            f"{stays.path} lacks the column {listing(absent)}, which --categorical names."
-        )
-    roles = (stay_column, patient_column, label_column, start_column, "split", *ignore_columns)
-    static_names = [name for name in stays.columns if name_key(name) not in map(name_key, roles)]
+    patients, split = read_patients(stays, patient_column), read_split(stays)
+    static_names = stays.others(
+        (stay_column, patient_column, label_column, start_column, "split", *ignore_columns)
+    )
     numbers = NumberFormat(decimal, text_values)
     statics = read_statics(stays, static_names, categorical, numbers)
     label = (
@@ -119,8 +119,8 @@ def load(
         log.warning("%s has no value in the window for %s.", events.path, listing(unseen))
     return Cohort(
         ids=ids[order],
-        patients=stays.text(patient_column)[order],
-        split=stays.choose("split", {s: s for s in SPLITS})[order] if "split" in stays else None,
+        patients=patients[order],
+        split=None if split is None else split[order],
         series=series,
         static=statics.values[order],
         label=label[order],

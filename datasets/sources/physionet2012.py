@@ -15,8 +15,8 @@ from clinzoo.datasets.grid import Grid
 from clinzoo.datasets.names import name_key, natural_key
 from clinzoo.datasets.progress import log
 from clinzoo.datasets.reading.archives import find_sets, read_sets
+from clinzoo.datasets.reading.classes import read_labels
 from clinzoo.datasets.reading.download import download
-from clinzoo.datasets.reading.numbers import read_labels
 from clinzoo.datasets.reading.table import read_table
 from clinzoo.datasets.sources.physionet2012_record import RecordParser
 from clinzoo.datasets.variables import KNOWLEDGE, Variable, read_variables

@@ -17,7 +17,7 @@ def test_splits_partition_the_patients_and_hold_both_classes(cohort_of, seed):
     random = np.random.default_rng(seed)
     label = random.permutation(np.arange(200) < 12)
     cohort = cohort_of(200, patients=random.integers(100, size=200), label=label)
-    parts = vars(split(cohort, seed=seed)).values()
+    parts = split(cohort, seed=seed).named().values()
     assert sorted(np.concatenate([part.ids for part in parts])) == sorted(cohort.ids)
     assert sum(len(set(part.patients)) for part in parts) == len(set(cohort.patients))
     assert all(set(part.label) == {0, 1} for part in parts)
@@ -38,7 +38,7 @@ def test_a_sources_own_splits_are_kept(cohort_of):
     ("fields", "message"),
     [
         ({"label": np.zeros(12)}, "one class only"),
-        ({"label": np.arange(12) < 2}, "too few patients with a positive label"),
+        ({"label": np.arange(12) < 2}, "too few patients with the label '1'"),
         ({"label": [np.nan] + [0, 1] * 5 + [0]}, "1 of the 12 cases .* no label: 'c0'"),
         ({"cases": 0}, "no cases"),
         ({"patients": ["p"] * 12, "split": ["train", "test"] * 6}, "more than one split"),

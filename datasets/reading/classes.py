@@ -1,0 +1,63 @@
+"""Columns of labels and answers to class numbers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from clinzoo.datasets.errors import InputError, listing
+from clinzoo.datasets.names import name_key, natural_key
+from clinzoo.datasets.reading.table import MISSING, Table
+
+MAX_CLASSES = 100
+BINARY = ("0", "1")
+_TRUTH = {
+    **dict.fromkeys(["1", "yes", "y", "true", "t"], 1.0),
+    **dict.fromkeys(["0", "no", "n", "false", "f"], 0.0),
+}
+
+
+def read_labels(table: Table, name: str) -> NDArray[np.float32]:
+    """Returns a column of binary labels as 1 and 0, and NaN where a cell is empty."""
+    return _read(table, name, _TRUTH, "is not a binary label. Write 1/0, yes/no or true/false")
+
+
+def read_classes(table: Table, name: str, classes: Sequence[str]) -> NDArray[np.float32]:
+    """Returns each cell's position among the classes, and NaN where it is empty."""
+    numbers = (
+        _TRUTH if tuple(classes) == BINARY else {name_key(c): i for i, c in enumerate(classes)}
+    )
+    problem = f"is outside the classes {listing(classes)}. Correct it, or leave the cell empty"
+    return _read(table, name, numbers, problem)
+
+
+def find_classes(table: Table, name: str) -> tuple[str, ...]:
+    """Returns the classes that a column holds, sorted; for yes and no in any spelling, 0 and 1."""
+    cells = level_cells(table, name)
+    missing = cells.str.lower().isin(MISSING)
+    if cells[~missing].map(name_key).isin(_TRUTH).all():
+        return BINARY
+    # "None" may be a grade, beside "mild" and "severe".
+    known = cells[~missing | (cells.str.lower() == "none")]
+    spellings = {name_key(cell): cell for cell in sorted(known, reverse=True)}
+    if len(spellings) > MAX_CLASSES or known.str.fullmatch(r"-?[0-9]*[.,][0-9]+").any():
+        raise InputError(
+            f"{table.path}, column {name!r} holds {len(spellings):,} different values, such as "
+            f"{listing(known, 3)}. A label must be one of at most {MAX_CLASSES} classes."
+        )
+    return tuple(spellings[key] for key in sorted(spellings, key=natural_key))
+
+
+def level_cells(table: Table, name: str) -> "pd.Series[str]":
+    """Returns a column's distinct cells, with a spreadsheet's 2.0 as 2."""
+    return table.distinct(name).str.replace(r"^(-?[0-9]+)[.,]0+$", r"\1", regex=True)
+
+
+def _read(
+    table: Table, name: str, numbers: dict[str, float] | dict[str, int], problem: str
+) -> NDArray[np.float32]:
+    meanings = dict.fromkeys(MISSING, np.nan) | numbers
+    keys = level_cells(table, name).map(name_key)
+    table.refuse(table.spread(name, ~keys.isin(meanings)), name, problem)
+    return table.spread(name, keys.map(meanings)).astype(np.float32)
