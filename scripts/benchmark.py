@@ -1,7 +1,8 @@
 """Measure the figures that the manual reports."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
 import tyro
 
@@ -10,47 +11,76 @@ from clinzoo.datasets.options import SourceOptions
 from clinzoo.scripts.command import execute
 from clinzoo.settings import Settings
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 @dataclass(frozen=True)
 class Flags:
-    """Measure models beside LightGBM, or the extraction of MIMIC-III beside a bare scan."""
+    """Measure the figures that the manual reports."""
 
     data: str
     """NAME, NAME:PATH or a prepared .npz; for extraction, mimic3:PATH of the demo."""
-    what: tyro.conf.Positional[Literal["accuracy", "extraction"]] = "accuracy"
-    """What to measure."""
+    what: tyro.conf.Positional[
+        Literal["accuracy", "extraction", "deferral", "deferral-time", "costs", "multi-mega"]
+    ] = "accuracy"
+    """Risk models beside LightGBM; reading MIMIC-III beside a bare scan; the methods of deferring;
+    their time beside plain Keras; defer and reject over costs; or Multi against Mega."""
     repeats: int = 5
     """The number of seeds, folds or timed runs."""
     test_data: str | None = None
-    """accuracy: the test data. Without it, the models are cross-validated inside --data."""
+    """The test data. Without it, accuracy cross-validates inside --data."""
     models: tuple[str, ...] = ("cbm", "logistic", "lstm")
     """accuracy: the models to measure."""
     chart_rows: tuple[int, ...] = (3_000_000, 30_000_000)
     """extraction: the sizes to replicate the demo to."""
+    out: Path = Path("costs.png")
+    """costs: the PNG file of the figure."""
+    overwrite: bool = False
+    """Replace --out if it exists."""
     settings: Settings = field(default_factory=Settings)
     source: SourceOptions = field(default_factory=SourceOptions)
 
 
 def run(flags: Flags) -> None:
-    from clinzoo.datasets.registry import Source
     from clinzoo.report.terminal import print_table
-    from clinzoo.training.plan import read_data
 
     if flags.repeats < 1:
         raise InputError(f"--repeats is {flags.repeats}. Give at least 1.")
+    table = _measure(flags)
+    print_table(list(table.columns), table.to_numpy())
+
+
+def _measure(flags: Flags) -> "pd.DataFrame":
+    from clinzoo.training.plan import read_data
+
     if flags.what == "extraction":
         from clinzoo.benchmarks.extraction import measure_extraction
 
-        source = Source.parse(flags.data)
-        if source.name != "mimic3" or not source.path:
-            raise InputError("This benchmark replicates MIMIC-III. Give --data mimic3:PATH.")
-        table = measure_extraction(source.path, flags.chart_rows, flags.repeats)
-    else:
-        data, test = read_data(flags.data, flags.test_data, flags.source.given())
-        from clinzoo.benchmarks.accuracy import compare
+        return measure_extraction(flags.data, flags.chart_rows, flags.repeats)
+    data, test = read_data(flags.data, flags.test_data, flags.source.given())
+    study = data, test, flags.settings, flags.repeats
+    match flags.what:
+        case "accuracy":
+            from clinzoo.benchmarks.accuracy import compare
 
-        table = compare(flags.models, data, test, flags.settings, flags.repeats)
-    print_table(list(table.columns), table.to_numpy())
+            return compare(flags.models, *study)
+        case "deferral":
+            from clinzoo.benchmarks.deferral import compare_methods
+
+            return compare_methods(*study)
+        case "deferral-time":
+            from clinzoo.benchmarks.deferral import time_fit
+
+            return time_fit(*study)
+        case "costs":
+            from clinzoo.experiments.costs import sweep_costs
+
+            return sweep_costs(*study, flags.out, flags.overwrite)
+        case "multi-mega":
+            from clinzoo.experiments.multi_mega import multi_or_mega
+
+            return multi_or_mega(*study)
 
 
 if __name__ == "__main__":

@@ -21,6 +21,8 @@ class Flags:
 
 
 def run(flags: Flags) -> None:
+    import numpy as np
+
     from clinzoo import load_data, save_data
     from clinzoo.datasets.atomic import check_free
     from clinzoo.datasets.description import flow_table, variable_table
@@ -33,16 +35,18 @@ def run(flags: Flags) -> None:
     cohort = load_data(flags.data, **flags.source.given())
     save_data(cohort, flags.out, overwrite=flags.overwrite)
     print_cohort(flow_table(cohort.origin), variable_table(cohort), dict(cohort.origin.ignored))
-    positive, negative = (int((cohort.label == value).sum()) for value in (1, 0))
-    unlabelled = len(cohort) - positive - negative
-    if unlabelled:
-        log.warning("Training needs every label. Add them to %s.", cohort.origin.labels_from)
-    say(
-        f"Wrote {len(cohort):,} {'simulated ' * cohort.origin.simulated}cases to {flags.out}: "
-        f"{positive:,} positive{f', {unlabelled:,} without a label' if unlabelled else ''}; "
-        f"{cohort.steps} steps of {cohort.step_hours:g} h, {len(cohort.variables)} variables, "
-        f"{len(cohort.static_names)} statics."
+    if unlabelled := int(np.isnan(cohort.label).sum()):
+        log.warning(
+            "%d cases have no label. To train, add them to %s.",
+            unlabelled,
+            cohort.origin.labels_from,
+        )
+    classes = len(cohort.class_names)
+    labels = (
+        f"{int((cohort.label == 1).sum()):,} positive" if classes == 2 else f"{classes} classes"
     )
+    cases = f"{len(cohort):,} {'simulated ' * cohort.origin.simulated}cases"
+    say(f"Wrote {cases} to {flags.out}: {labels}; {cohort.layout}.")
 
 
 if __name__ == "__main__":

@@ -15,15 +15,17 @@ if TYPE_CHECKING:
     from clinzoo.datasets.errors import InputError
     from clinzoo.datasets.prepared import save_data
     from clinzoo.datasets.registry import load_data
+    from clinzoo.heads.em import fit_em
     from clinzoo.runs.run import Run, load_run
     from clinzoo.training.study import train
 
-__all__ = ["Cohort", "InputError", "Run", "load_data", "load_run", "save_data", "train"]
+__all__ = ["Cohort", "InputError", "Run", "fit_em", "load_data", "load_run", "save_data", "train"]
 
 _MODULES = {
     "Cohort": "datasets.cohort",
     "InputError": "datasets.errors",
     "Run": "runs.run",
+    "fit_em": "heads.em",
     "load_data": "datasets.registry",
     "load_run": "runs.run",
     "save_data": "datasets.prepared",

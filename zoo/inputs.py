@@ -23,6 +23,8 @@ class StaticTerm(NamedTuple):
 
 def raw_inputs(schema: Schema) -> dict[str, Tensor]:
     """Returns new Keras inputs for raw clinical values."""
+    if not schema.variables:
+        return {"features": keras.Input((len(schema.static_names),), name="features")}
     return {
         "series": keras.Input((schema.steps, len(schema.variables)), name="series"),
         "static": keras.Input((len(schema.static_names),), name="static"),
@@ -52,7 +54,7 @@ def apply(network: keras.Model, cohort: Cohort) -> dict[str, NDArray[np.float32]
 
     It runs eagerly: tracing a graph would take longer than the one pass that is needed.
     """
-    size = max(1, _BATCH_CELLS // max(1, cohort.series[:1].size))
+    size = max(1, _BATCH_CELLS // max(1, cohort.series[:1].size + cohort.static[:1].size))
     results = [
         network({name: array[start : start + size] for name, array in cohort.inputs.items()})
         for start in range(0, max(len(cohort), 1), size)

@@ -1,21 +1,37 @@
 """The models by name. A model is an encoder under a head; their classes are imported on use."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, NamedTuple
 
-from clinzoo.datasets.errors import unknown
+from clinzoo.datasets.cohort import Cohort
+from clinzoo.datasets.errors import InputError, unknown
+from clinzoo.settings import Settings
 
 
 @dataclass(frozen=True)
 class Part:
-    """An encoder's or a head's class, and the settings that it alone may read."""
+    """An encoder or a head.
+
+    Attributes:
+        location: Its class.
+        settings: The settings that only it, and other parts that list them, read.
+        defaults: Its values for settings left at None. A head's come before an encoder's.
+        binary: Whether it needs exactly two classes.
+        table: Whether an encoder reads a table, and not time series.
+        expert: Whether a head needs an expert's answers.
+    """
 
     location: str
     settings: tuple[str, ...] = ()
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    binary: bool = False
+    table: bool = False
+    expert: bool = False
 
     def __call__(self, *arguments: Any) -> Any:
-        return resolve_name(self.location)(*arguments)
+        return resolve_name(f"clinzoo.{self.location}")(*arguments)
 
 
 _SELECTION = (
@@ -26,25 +42,87 @@ _SELECTION = (
     "teacher_share",
     "refit_ridge",
 )
-
-ENCODERS = {
-    "cbm": Part("clinzoo.encoders.cbm:Cbm", (*_SELECTION, "concepts", "l1", "cosine")),
-    "summaries": Part(
-        "clinzoo.encoders.summaries:Summaries", (*_SELECTION, "penalty", "penalty_strength")
+_LEARNING_RATE = 5e-3
+_NETWORK = ("units", "dropout", "l2")
+_GATE = (
+    *("method", "gate", "estimator", "defer_cost", "alpha", "fairness"),
+    *(
+        "budget",
+        "max_error",
+        "confidence",
+        "calibration_share",
+        "simulate_expert",
+        "expert_accuracy",
     ),
-    "lstm": Part("clinzoo.encoders.lstm:Lstm", ("units", "dropout", "l2")),
+)
+
+# For each kind of data, the first encoder that fits is the usual one.
+ENCODERS = {
+    "cbm": Part(
+        "encoders.cbm:Cbm", (*_SELECTION, "concepts", "l1", "cosine"), {"l1": 3e-3}, binary=True
+    ),
+    "summaries": Part(
+        "encoders.summaries:Summaries", (*_SELECTION, "penalty", "penalty_strength"), binary=True
+    ),
+    "lstm": Part("encoders.lstm:Lstm", _NETWORK, {"units": 96, "dropout": 0.5, "l2": 1e-3}),
+    "mlp": Part(
+        "encoders.mlp:Mlp",
+        (*_NETWORK, "hidden_layers", "bins", "l1"),
+        {
+            "units": 64,
+            "hidden_layers": 1,
+            "bins": 16,
+            "dropout": 0.5,
+            "l1": 1.5e-3,
+            "l2": 1e-3,
+            "learning_rate": 0.015,
+        },
+        table=True,
+    ),
 }
 
 HEADS = {
-    "risk": Part("clinzoo.heads.risk:Risk", ("class_weights",)),
+    "risk": Part("heads.risk:Risk", ("class_weights",), binary=True),
+    "classes": Part("heads.classes:Classes"),
+    "moe": Part(
+        "heads.mixture:Mixture", ("experts", "gating", "fit_by"), {"hidden_layers": 0, "bins": 0}
+    ),
+    "defer": Part("heads.deferral:Defer", _GATE, {"method": "confidence"}, expert=True),
+    "reject": Part("heads.deferral:Reject", _GATE, {"method": "confidence"}),
 }
 
-# Each model's head, and its encoder unless another is asked for.
+
+class Model(NamedTuple):
+    """A model's heads, of which the first that fits is used, and any encoder of its own."""
+
+    heads: tuple[str, ...]
+    encoder: str | None = None
+
+
 MODELS = {
-    "cbm": ("risk", "cbm"),
-    "logistic": ("risk", "summaries"),
-    "lstm": ("risk", "lstm"),
+    "cbm": Model(("risk",), "cbm"),
+    "logistic": Model(("risk",), "summaries"),
+    "lstm": Model(("risk",), "lstm"),
+    "classifier": Model(("risk", "classes")),
+    "moe": Model(("moe",)),
+    "defer": Model(("defer",)),
+    "reject": Model(("reject",)),
 }
+
+
+def check_names(model: str, encoder: str | None) -> tuple[str, str | None]:
+    """Returns the model's name, and the encoder's unless the data is to decide it."""
+    if model.lower() not in MODELS:
+        raise unknown("model", model, MODELS)
+    if encoder is not None and encoder.lower() not in ENCODERS:
+        raise unknown("encoder", encoder, ENCODERS)
+    return model.lower(), encoder.lower() if encoder else MODELS[model.lower()].encoder
+
+
+def simulated_source(model: str, encoder: str | None) -> str:
+    """Returns the built-in source that suits a model."""
+    _, encoder = check_names(model, encoder)
+    return "simulated-icu" if encoder and not ENCODERS[encoder].table else "simulated-expert"
 
 
 @dataclass(frozen=True)
@@ -56,16 +134,38 @@ class Architecture:
     head: str
 
     @classmethod
-    def named(cls, model: str, encoder: str | None = None) -> "Architecture":
-        """Returns the architecture, or refuses a name that is not registered."""
-        if model.lower() not in MODELS:
-            raise unknown("model", model, MODELS)
-        if encoder is not None and encoder.lower() not in ENCODERS:
-            raise unknown("encoder", encoder, ENCODERS)
-        head, usual = MODELS[model.lower()]
-        return cls(model.lower(), (encoder or usual).lower(), head)
+    def choose(cls, model: str, encoder: str | None, cohort: Cohort) -> "Architecture":
+        """Returns the architecture for the data, or refuses one that cannot work on it."""
+        model, encoder = check_names(model, encoder)
+        classes = len(cohort.class_names)
+        heads = [name for name in MODELS[model].heads if classes == 2 or not HEADS[name].binary]
+        encoders = [
+            name
+            for name, part in ENCODERS.items()
+            if part.table == cohort.is_table and (classes == 2 or not part.binary)
+        ]
+        if not heads or encoder not in (None, *encoders):
+            data = "is a table" if cohort.is_table else "holds time series"
+            general = model if MODELS[model].encoder is None else "classifier"
+            raise InputError(
+                f"{cohort.origin.source} {data} with {classes} classes, which --model {model} "
+                f"--encoder {encoder} cannot learn. Use --model {general} --encoder "
+                f"{' or '.join(encoders)}."
+            )
+        return cls(model, encoder or encoders[0], heads[0])
 
     def ignores(self, setting: str) -> bool:
         """Says whether a setting belongs to other parts only."""
-        owners = [p for p in (*ENCODERS.values(), *HEADS.values()) if setting in p.settings]
-        return bool(owners) and not {ENCODERS[self.encoder], HEADS[self.head]} & set(owners)
+        owned = any(setting in part.settings for part in (*ENCODERS.values(), *HEADS.values()))
+        return owned and setting not in ENCODERS[self.encoder].settings + HEADS[self.head].settings
+
+    def completed(self, settings: Settings) -> Settings:
+        """Returns the settings with the parts' defaults filled in."""
+        defaults = {
+            "learning_rate": _LEARNING_RATE,
+            **ENCODERS[self.encoder].defaults,
+            **HEADS[self.head].defaults,
+        }
+        return replace(
+            settings, **{k: v for k, v in defaults.items() if getattr(settings, k) is None}
+        )

@@ -7,6 +7,8 @@ from typing import Any, Literal, get_args, get_origin
 
 from clinzoo.datasets.errors import InputError, flag, unknown
 
+_MOST_EXPERTS = 256
+
 
 def _within(default: Any, low: float, high: float = math.inf) -> Any:
     return field(default=default, metadata={"range": (low, high)})
@@ -28,8 +30,8 @@ class Settings:
     """Stop after this many epochs without a better validation loss."""
     batch_size: int = _within(256, 1)
     """Cases in a batch. Small cohorts get smaller batches, so that an epoch has 8 steps."""
-    learning_rate: float = _within(5e-3, 1e-8, 10)
-    """Adam's learning rate."""
+    learning_rate: float | None = _within(None, 1e-8, 10)
+    """Adam's learning rate; 0.005 by default, and for mlp 0.015."""
     class_weights: bool = True
     """Give both classes the same total weight in the loss."""
 
@@ -50,8 +52,8 @@ class Settings:
 
     concepts: int = _within(4, 1, 100)
     """cbm: the number of concepts."""
-    l1: float = _within(3e-3, 0)
-    """cbm: the L1 penalty, which keeps each concept small."""
+    l1: float | None = _within(None, 0)
+    """cbm, mlp: the L1 penalty on the concepts, or on the head; 0.003 and 0.0015 by default."""
     cosine: float = _within(1e-2, 0)
     """cbm: the cosine penalty, which keeps concepts apart."""
 
@@ -60,19 +62,59 @@ class Settings:
     penalty_strength: float = _within(1.0, 0)
     """logistic: the penalty's strength, as a multiple of the default for its kind."""
 
-    units: int = _within(96, 1, 4096)
-    """lstm: the size of the hidden state."""
-    dropout: float = _within(0.5, 0, 0.95)
-    """lstm: the dropout rate on the inputs and on the last state."""
-    l2: float = _within(1e-3, 0)
-    """lstm: the ridge penalty on the input weights."""
+    units: int | None = _within(None, 1, 4096)
+    """lstm, mlp: the size of the hidden state or of each hidden layer; 96 and 64 by default."""
+    hidden_layers: int | None = _within(None, 0, 20)
+    """mlp: the number of hidden layers; 1 by default, and for moe 0."""
+    bins: int | None = _within(None, 0, 256)
+    """mlp: the quantile bins of each number; 16 by default, and for moe 0."""
+    dropout: float | None = _within(None, 0, 0.95)
+    """lstm, mlp: the dropout rate; 0.5 by default."""
+    l2: float | None = _within(None, 0)
+    """lstm, mlp: the ridge penalty on the weights; 0.001 by default."""
+
+    experts: tuple[int, ...] = (2,)
+    """moe: the number of experts. Several numbers make a hierarchy: 2 3 is two groups of three."""
+    gating: Literal["soft", "hard"] = "soft"
+    """moe: blend the experts, or give each case to one."""
+    fit_by: Literal["gradient", "em"] = "gradient"
+    """moe: gradient descent, or expectation-maximisation."""
+
+    method: Literal["madras", "softmax", "one-vs-all", "realizable", "confidence"] | None = None
+    """defer, reject: the loss and the rule; confidence by default."""
+    gate: Literal["input", "thresholds"] = "input"
+    """defer, reject: the gate sees the case too, or is two thresholds on the risk (madras)."""
+    estimator: Literal["expectation", "concrete"] = "expectation"
+    """defer, reject: train the gate through its expectation, or a Concrete sample (madras)."""
+    defer_cost: float | None = _within(None, 0, 100)
+    """defer, reject: the cost of a deferral, where an error costs 1; 0 and 0.3 by default. For
+    madras it is in nats of cross-entropy; 0 and 0.6 by default."""
+    alpha: float | None = _within(None, 0, 1)
+    """defer, reject: the α of softmax and realizable; 1 and 0.5 by default."""
+    fairness: float = _within(0.0, 0)
+    """defer, reject: the penalty on the system's disparate impact between groups."""
+    budget: float | None = _within(None, 0, 1)
+    """defer, reject: defer at most this share of the cases."""
+    max_error: float | None = _within(None, 1e-6, 1)
+    """defer, reject: guarantee that the model errs on at most this share of the cases it keeps."""
+    confidence: float = _within(0.95, 0.5, 0.999999)
+    """defer, reject: the probability with which --max-error holds."""
+    calibration_share: float = _within(0.2, 0.01, 0.9)
+    """defer, reject: the share of the training patients that sets --budget and --max-error."""
+    simulate_expert: bool = False
+    """defer, reject: draw a simulated expert's answers from the labels."""
+    expert_accuracy: float = _within(0.95, 0, 1)
+    """defer, reject: the simulated expert's accuracy outside its blind spot."""
 
     def __post_init__(self) -> None:
         for setting in fields(self):
             value = getattr(self, setting.name)
-            if get_origin(setting.type) is Literal:
-                if value not in get_args(setting.type):
-                    raise unknown(flag(setting.name), str(value), get_args(setting.type))
+            literals = [
+                t for t in (setting.type, *get_args(setting.type)) if get_origin(t) is Literal
+            ]
+            if literals:
+                if value not in (setting.default, *get_args(literals[0])):
+                    raise unknown(flag(setting.name), str(value), get_args(literals[0]))
             elif "range" in setting.metadata and value is not None:
                 low, high = setting.metadata["range"]
                 whole = int in (setting.type, *get_args(setting.type))
@@ -82,6 +124,16 @@ class Settings:
                     limits = f"from {low} to {high}" if high < math.inf else f"of at least {low}"
                     raise InputError(f"{flag(setting.name)} is {value!r}. Give {kind} {limits}.")
                 object.__setattr__(self, setting.name, int(value) if whole else float(value))
+        experts = (self.experts,) if isinstance(self.experts, int) else tuple(self.experts)
+        object.__setattr__(self, "experts", experts)
+        if not (experts and min(experts) >= 1 and math.prod(experts) <= _MOST_EXPERTS):
+            raise InputError(f"--experts must make from 1 to {_MOST_EXPERTS} experts in all.")
+        if self.gate == "thresholds" or self.estimator == "concrete":
+            if self.method not in (None, "madras"):
+                raise InputError(
+                    "--gate thresholds and --estimator concrete need --method madras. Use that."
+                )
+            object.__setattr__(self, "method", "madras")
 
     def changed(self) -> list[str]:
         """Returns the names of the settings that differ from their defaults."""

@@ -1,4 +1,4 @@
-"""What must hold for every model in the registry."""
+"""What must hold for the three models of risk from time series."""
 
 import json
 import zipfile
@@ -10,9 +10,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import clinzoo
-from clinzoo.registry import MODELS
 
-pytestmark = pytest.mark.parametrize("model", MODELS)
+pytestmark = pytest.mark.parametrize("model", ["cbm", "logistic", "lstm"])
 
 
 def test_the_run_folder_is_whole(trained, held_out, model):

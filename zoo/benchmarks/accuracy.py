@@ -12,15 +12,17 @@ from sklearn.model_selection import StratifiedGroupKFold
 from clinzoo.benchmarks.peers import boosted_trees, whole_stay_summaries
 from clinzoo.benchmarks.spread import with_spread
 from clinzoo.datasets.cohort import Cohort
+from clinzoo.datasets.errors import InputError
 from clinzoo.datasets.progress import log
 from clinzoo.datasets.schema import Schema
-from clinzoo.datasets.splits import check_labels, split_cohort
+from clinzoo.datasets.splits import check_labels
 from clinzoo.evaluation.calibration import calibration_slope
 from clinzoo.evaluation.metrics import auroc
 from clinzoo.inputs import apply
 from clinzoo.registry import Architecture
 from clinzoo.settings import Settings
 from clinzoo.training.fitting import fit
+from clinzoo.training.plan import plan_for
 
 
 def compare(
@@ -31,13 +33,12 @@ def compare(
     With test data a repeat is a seed. Without, it is a fold of cross-validation by patient. The
     gap and the time ratio are to LightGBM in the same repeat, whose time leaves out the summaries.
     """
-    architectures = [Architecture.named(model) for model in models]
+    architectures = [Architecture.choose(model, None, data) for model in models]
+    if data.is_table or len(data.class_names) != 2:
+        raise InputError("This benchmark needs time series with two classes. Give other --data.")
     rows = []
     for repeat, (train, held) in enumerate(_repeats(data, test, repeats)):
         seeded = replace(settings, seed=settings.seed + repeat)
-        splits = split_cohort(
-            train, held, test_share=0, validation_share=seeded.validation_share, seed=seeded.seed
-        )
         known, unknown = whole_stay_summaries(train, held)
         start = time.perf_counter()
         risk = boosted_trees(seeded.seed).fit(known, train.label).predict_proba(unknown)[:, 1]
@@ -45,9 +46,7 @@ def compare(
         rows.append(peer)
         for architecture in architectures:
             start = time.perf_counter()
-            fitted = fit(
-                architecture, seeded, Schema.of(splits.train), splits.train, splits.validation
-            )
+            fitted = fit(plan_for(architecture, seeded, train, held))
             risk = apply(fitted.model, held)["risk"]
             rows.append(_figures(architecture.model, held, risk, time.perf_counter() - start, peer))
             keras.backend.clear_session()

@@ -14,11 +14,12 @@ import duckdb
 import pandas as pd
 
 from clinzoo.benchmarks.spread import with_spread
+from clinzoo.datasets.errors import InputError
 from clinzoo.datasets.icu.items import Items
 from clinzoo.datasets.progress import log, stage
 from clinzoo.datasets.reading.folders import find_file
 from clinzoo.datasets.reading.rows import literal_path
-from clinzoo.datasets.registry import load_data
+from clinzoo.datasets.registry import Source, load_data
 
 # Each table of events, with the columns of its owner, time and value.
 _EVENTS = {
@@ -32,14 +33,17 @@ _TABLES = ("patients", "admissions", "icustays", *_EVENTS)
 _SCAN = """read_csv(?, all_varchar = true, header = true, delim = ',', quote = '"', escape = '"')"""
 
 
-def measure_extraction(folder: Path, sizes: Sequence[int], repeats: int) -> pd.DataFrame:
+def measure_extraction(data: str, sizes: Sequence[int], repeats: int) -> pd.DataFrame:
     """Returns a row for each size and contender. Each run has a fresh process to itself."""
+    source = Source.parse(data)
+    if source.name != "mimic3":
+        raise InputError("This benchmark replicates MIMIC-III. Give --data mimic3:PATH.")
     contenders = {"bare DuckDB scan": _bare_scan, "clinzoo": _extract, "chunked pandas": _pandas}
     rows = []
     for size in sizes:
         with tempfile.TemporaryDirectory() as scratch:
             with stage(f"Replicating to {size:,} chart rows"):
-                count = _in_process(_replicate, folder, Path(scratch), size)[0]
+                count = _in_process(_replicate, source.path, Path(scratch), size)[0]
             for repeat in range(repeats):
                 for name, contender in contenders.items():
                     _, seconds, gigabytes = _in_process(contender, Path(scratch))

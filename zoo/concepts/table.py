@@ -21,7 +21,7 @@ _WORDS = {
     "ever_measured": "measured at all {window}",
     "indicator_mean": "how often measured {window}",
     "indicator_variance": "how unevenly measured {window}",
-    "switches": "how often measuring starts or stops {window}",
+    "switches": "starts and stops of measuring {window}",
     "first_measured": "time of the first measurement",
     "last_measured": "time of the last measurement",
     "share_above": "share above {threshold} {window}",

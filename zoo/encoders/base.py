@@ -16,17 +16,19 @@ from clinzoo.settings import Settings
 class Encoder(ABC):
     """Owns a network from raw inputs to an "encoding", and any other named outputs.
 
-    The trainer calls `build`, fits the network under a head, and calls `finalize`. An encoder
-    never sees the test split.
+    The trainer calls `build` and fits the network under a head. An encoder never sees the test
+    split.
 
     Attributes:
         network: The current network. `finalize` may replace it.
+        selects_terms: Whether it must be trained under a risk head and then given to `finalize`.
         warmup_epochs: Early stopping ignores this many epochs.
         averaging: If above 0, the weights that are validated and kept are a moving average over
             the steps, with this momentum.
     """
 
     network: keras.Model
+    selects_terms = False
     warmup_epochs = 0
     averaging = 0.0
 
@@ -38,8 +40,8 @@ class Encoder(ABC):
     def build(self, train: Cohort) -> None:
         """Makes `network`, with its preprocessing fitted to the training data."""
 
-    def penalties(self, readout_kernel: Tensor) -> dict[str, Tensor]:
-        """Returns its parts of the loss, given the weights that the head puts on the encoding."""
+    def penalties(self, head_weights: Tensor) -> dict[str, Tensor]:
+        """Returns its parts of the loss, given the head's kernels as one vector."""
         return {}
 
     def begin_epoch(self, epoch: int) -> None:
@@ -52,8 +54,8 @@ class Encoder(ABC):
 
     def finalize(self, readout: Readout, train: Cohort, validation: Cohort) -> Readout:
         """Makes `network` the one to be saved, and returns the head's weights on its encoding."""
-        return readout
+        raise NotImplementedError
 
-    def tables(self, readout: Readout) -> dict[str, pd.DataFrame]:
+    def tables(self, readout: Readout | None) -> dict[str, pd.DataFrame]:
         """Returns the tables that describe the final model, by file stem."""
         return {}

@@ -18,7 +18,7 @@ class Cbm(Windowed):
         settings = self.settings
         self.bottleneck = ConceptBottleneck(
             settings.concepts,
-            settings.l1,
+            settings.l1 or 0.0,
             settings.cosine,
             kernel_initializer=keras.initializers.RandomNormal(stddev=0.01),
             name="bottleneck",
@@ -26,7 +26,7 @@ class Cbm(Windowed):
         concepts = self.bottleneck(features)
         return {"encoding": concepts, "concepts": concepts}
 
-    def penalties(self, readout_kernel: Tensor) -> dict[str, Tensor]:
+    def penalties(self, head_weights: Tensor) -> dict[str, Tensor]:
         return self.bottleneck.penalties()
 
     def watched(self) -> dict[str, Any]:

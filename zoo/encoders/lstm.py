@@ -34,7 +34,7 @@ class Lstm(Encoder):
         state = keras.layers.Dropout(self.settings.dropout)(state)
         self.network = keras.Model(inputs, {"encoding": state}, name="encoder")
 
-    def penalties(self, readout_kernel: Tensor) -> dict[str, Tensor]:
+    def penalties(self, head_weights: Tensor) -> dict[str, Tensor]:
         return {"l2": keras.regularizers.L2(self.settings.l2)(self.lstm.cell.kernel)}
 
     def _spread_memories(self) -> None:
@@ -43,5 +43,5 @@ class Lstm(Encoder):
         This is chrono initialisation (Tallec and Ollivier 2018). With the usual forget bias of 1,
         a few thousand stays are too few to learn to remember the first day.
         """
-        forget = np.log(np.linspace(1, self.schema.steps, self.settings.units))
+        forget = np.log(np.linspace(1, self.schema.steps, self.lstm.units))
         self.lstm.cell.bias.assign(np.concatenate([-forget, forget, 0 * forget, 0 * forget]))

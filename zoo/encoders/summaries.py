@@ -21,10 +21,10 @@ class Summaries(Windowed):
     def encode(self, features: Tensor) -> dict[str, Tensor]:
         return {"encoding": features}
 
-    def penalties(self, readout_kernel: Tensor) -> dict[str, Tensor]:
+    def penalties(self, head_weights: Tensor) -> dict[str, Tensor]:
         regularizer, strength = _PENALTIES[self.settings.penalty]
         penalty = regularizer(strength * self.settings.penalty_strength)
-        return {self.settings.penalty: penalty(readout_kernel)}
+        return {self.settings.penalty: penalty(head_weights)}
 
     def dense_model(self, readout: Readout) -> TermModel:
         return TermModel.linear(readout)

@@ -27,6 +27,8 @@ _FINAL_TEMPERATURE = 0.1
 class Windowed(Encoder):
     """Trains on every summary of every variable, and ends as a network of the chosen terms."""
 
+    selects_terms = True
+
     @abstractmethod
     def encode(self, features: Tensor) -> dict[str, Tensor]:
         """Returns the named outputs of the dense network."""
@@ -74,8 +76,9 @@ class Windowed(Encoder):
         )
         return sparse.readout_on_encoding()
 
-    def tables(self, readout: Readout) -> dict[str, pd.DataFrame]:
-        return {"concepts": with_readout(self.terms, readout), "selection": self.curve}
+    def tables(self, readout: Readout | None) -> dict[str, pd.DataFrame]:
+        concepts = with_readout(self.terms, readout) if readout else self.terms
+        return {"concepts": concepts, "selection": self.curve}
 
     def _problem(self, readout: Readout, train: Cohort) -> Problem:
         settings = self.settings

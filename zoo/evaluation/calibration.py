@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
-from scipy.special import logit
+from scipy.optimize import minimize, minimize_scalar
+from scipy.special import log_softmax, logit
 from sklearn.linear_model import LogisticRegression
 
 # The prior's standard deviation on the log of the slope.
@@ -29,6 +29,18 @@ def platt_scaling(labels: NDArray[Any], logits: NDArray[Any]) -> tuple[float, fl
 
     log_slope, level = minimize(loss, np.zeros(2), method="L-BFGS-B", bounds=[(-5, 5), (-30, 30)]).x
     return float(np.exp(log_slope)), float(level - np.exp(log_slope) * center)
+
+
+def temperature_scaling(labels: NDArray[Any], logits: NDArray[Any]) -> float:
+    """Returns the factor that calibrates `logits [cases, classes]`, under the same prior."""
+
+    def loss(log_slope: float) -> float:
+        logs = log_softmax(np.exp(log_slope) * logits.astype(float), axis=1)
+        return (log_slope / _SLOPE_PRIOR) ** 2 / 2 - logs[
+            np.arange(len(labels)), labels.astype(int)
+        ].sum()
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-5, 5)).x))
 
 
 def calibration_slope(labels: NDArray[Any], risk: NDArray[Any]) -> float:

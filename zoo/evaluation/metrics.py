@@ -1,4 +1,4 @@
-"""How well risks rank cases and match their outcomes."""
+"""How well risks and class probabilities rank cases and match their outcomes."""
 
 from collections.abc import Callable
 from typing import Any
@@ -60,7 +60,24 @@ def risk_metrics(labels: Array, risk: Array, patients: Array, seed: int) -> dict
         "auroc": float(auroc(labels, risk)) if both_classes else None,
         "auroc_interval": bootstrap_interval(resampled_auroc, patients, seed),
         "auprc": float(average_precision_score(labels, risk)) if both_classes else None,
+        "accuracy": float(np.mean((risk > 0.5) == labels)),
         "brier": float(brier_score_loss(labels, risk, pos_label=1)),
         "mean_risk": float(risk.mean(dtype=float)),
         "calibration_slope": calibration_slope(labels, risk) if both_classes else None,
+    }
+
+
+def class_metrics(
+    labels: Array, probabilities: Array, patients: Array, seed: int
+) -> dict[str, Any]:
+    """Returns the `risk_metrics` of two classes, and of more the accuracy and the log-loss."""
+    if probabilities.shape[1] == 2:
+        return risk_metrics(labels, probabilities[:, 1], patients, seed)
+    right = probabilities.argmax(axis=1) == labels
+    likelihood = probabilities[np.arange(len(labels)), labels.astype(int)].astype(float)
+    return {
+        "cases": len(labels),
+        "accuracy": float(right.mean()),
+        "accuracy_interval": bootstrap_interval(lambda rows: right[rows].mean(), patients, seed),
+        "log_loss": float(-np.log(likelihood.clip(1e-12)).mean()),
     }

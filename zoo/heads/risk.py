@@ -6,12 +6,13 @@ import keras
 import numpy as np
 import pandas as pd
 from keras import ops
+from numpy.typing import NDArray
 
-from clinzoo.concepts.sparse import Readout
 from clinzoo.datasets.cohort import Cohort
 from clinzoo.evaluation.calibration import platt_scaling
 from clinzoo.evaluation.metrics import risk_metrics
-from clinzoo.heads.base import Arrays, Head, Tensors
+from clinzoo.heads.base import Arrays, Head, Monitor, Tensors
+from clinzoo.heads.classes import named
 from clinzoo.layers.tensor import Tensor
 
 
@@ -19,12 +20,14 @@ class Risk(Head):
     """Logistic regression on the encoding, trained with class weights and then calibrated."""
 
     served = ("risk",)
+    classifier: keras.layers.Dense
 
     def build(self, encoding: Tensor, train: Cohort) -> dict[str, Tensor]:
         rate = float(train.label.mean())
         balanced = np.array([0.5 / (1 - rate), 0.5 / rate], np.float32)
         self.class_weights = balanced if self.settings.class_weights else np.ones(2, np.float32)
         self.classifier = keras.layers.Dense(1, name="logit")
+        self.layers = [self.classifier]
         logit = ops.squeeze(self.classifier(encoding), axis=-1)
         return {"logit": logit, "risk": keras.layers.Activation("sigmoid", name="risk")(logit)}
 
@@ -35,19 +38,18 @@ class Risk(Head):
         losses = ops.binary_crossentropy(targets["label"], outputs["logit"], from_logits=True)
         return {"cross_entropy": ops.mean(targets["weight"] * losses)}
 
-    def monitors(self) -> list[tuple[keras.metrics.Metric, str, str]]:
+    def monitors(self) -> list[Monitor]:
         return [(keras.metrics.AUC(num_thresholds=500, name="auroc"), "label", "risk")]
 
-    def calibrate(self, outputs: Arrays, validation: Cohort) -> None:
-        slope, intercept = platt_scaling(validation.label, outputs["logit"])
-        weights, bias = self.readout
-        self.readout = Readout(slope * weights, slope * bias + intercept)
+    def calibrate(self, validation: Arrays, labels: NDArray[Any]) -> None:
+        slope, intercept = platt_scaling(labels, validation["logit"])
+        kernel, bias = self.classifier.get_weights()
+        self.classifier.set_weights([slope * kernel, slope * bias + intercept])
 
     def columns(self, outputs: Arrays, cohort: Cohort) -> pd.DataFrame:
         return pd.DataFrame(
-            {"label": pd.Series(cohort.label).astype("Int64"), "risk": outputs["risk"]}
+            {"label": named(cohort.label, cohort.class_names), "risk": outputs["risk"]}
         )
 
-    def score(self, predictions: pd.DataFrame, cohort: Cohort) -> dict[str, Any]:
-        risk = predictions["risk"].to_numpy()
-        return risk_metrics(cohort.label, risk, cohort.patients, self.settings.seed)
+    def score(self, outputs: Arrays, cohort: Cohort) -> dict[str, Any]:
+        return risk_metrics(cohort.label, outputs["risk"], cohort.patients, self.settings.seed)

@@ -8,7 +8,15 @@ import jinja2
 import pandas as pd
 
 from clinzoo.report.plots import figures
-from clinzoo.report.wording import concept_groups, data_note, headline, metric_rows
+from clinzoo.report.wording import (
+    cautions,
+    concept_groups,
+    data_note,
+    headline,
+    metric_rows,
+    promise,
+    text_tables,
+)
 
 
 def render_page(
@@ -25,9 +33,18 @@ def render_page(
         config=config,
         headline=headline(metrics["test"]),
         data_note=data_note(config),
-        metrics=metric_rows(metrics),
+        promise=promise(config),
+        cautions=cautions(metrics["test"]),
+        results=[
+            metric_rows(metrics),
+            *(
+                rows
+                for name, rows in text_tables(metrics["test"], tables).items()
+                if name != "concepts"
+            ),
+        ],
         groups=concept_groups(tables["concepts"]) if "concepts" in tables else [],
-        figures=figures(tables),
+        figures=figures(metrics["test"], tables),
         flow=tables["flow"].to_dict("records"),
         variables=tables["variables"].to_dict("records"),
     )

@@ -1,7 +1,10 @@
 """The report's figures, as SVG text."""
 
 import io
+import textwrap
+import warnings
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -11,20 +14,30 @@ from matplotlib.figure import Figure
 from sklearn.metrics import roc_curve
 
 # Okabe and Ito's blue and vermilion, which colour-blind readers can tell apart.
-_BLUE, _RED, _GREY = "#0072b2", "#d55e00", "#999999"
+BLUE, RED, _GREY = "#0072b2", "#d55e00", "#999999"
 
 
-def figures(tables: Mapping[str, pd.DataFrame]) -> Iterator[tuple[str, str]]:
-    """Yields the caption and the SVG of each figure that the tables allow."""
-    predictions = tables["predictions"]
-    if "risk" in predictions and predictions["label"].nunique() > 1:
-        yield "ROC curve on the test split", _svg(_roc(predictions))
-        yield "Calibration on the test split, by tenth of risk", _svg(_calibration(predictions))
+def figures(
+    test: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]
+) -> Iterator[tuple[str, str]]:
+    """Yields the caption and the SVG of each figure that the metrics and the tables allow."""
+    if "coverage" in tables:
+        caption = "Accuracy against coverage on the test split; the dot is this model"
+        yield caption, _svg(_coverage(tables["coverage"], test))
+    if "groups" in test:
+        yield "Share deferred by group, on the test split", _svg(_groups(test["groups"]))
+    if test.get("auroc") is not None:
+        yield "ROC curve on the test split", _svg(_roc(tables["outcomes"]))
+        yield (
+            "Calibration on the test split, by tenth of risk",
+            _svg(_calibration(tables["outcomes"])),
+        )
     if len(tables.get("selection", ())):
         yield "AUROC on the validation split as terms are added", _svg(_terms(tables["selection"]))
 
 
-def _axes(x: str, y: str) -> Axes:
+def new_axes(x: str, y: str) -> Axes:
+    """Returns the axes of a small figure, with their labels."""
     axes = Figure(figsize=(3.4, 3.2), layout="constrained").subplots()
     axes.set(xlabel=x, ylabel=y)
     axes.spines[["top", "right"]].set_visible(False)
@@ -32,24 +45,52 @@ def _axes(x: str, y: str) -> Axes:
 
 
 def _roc(predictions: pd.DataFrame) -> Axes:
-    axes = _axes("1 − specificity", "sensitivity")
+    axes = new_axes("1 − specificity", "sensitivity")
     axes.plot([0, 1], [0, 1], color=_GREY, linestyle=":")
-    axes.plot(*roc_curve(predictions["label"].astype(int), predictions["risk"])[:2], color=_BLUE)
+    axes.plot(*roc_curve(predictions["label"].astype(int), predictions["risk"])[:2], color=BLUE)
     return axes
 
 
 def _calibration(predictions: pd.DataFrame) -> Axes:
     tenth = np.ceil(10 * predictions["risk"].rank(pct=True))
     means = predictions[["risk", "label"]].astype(float).groupby(tenth).mean()
-    axes = _axes("predicted risk", "observed rate")
+    axes = new_axes("predicted risk", "observed rate")
     axes.plot(*[[0, means.max().max()]] * 2, color=_GREY, linestyle=":")
-    axes.plot(means["risk"], means["label"], "o-", color=_BLUE, markersize=4)
+    axes.plot(means["risk"], means["label"], "o-", color=BLUE, markersize=4)
+    return axes
+
+
+def _coverage(curve: pd.DataFrame, test: Mapping[str, Any]) -> Axes:
+    axes = new_axes("share of cases that the model keeps", "accuracy")
+    # The first few kept cases are noise, and would set the scale.
+    kept = curve[curve["coverage"] >= 0.1]
+    axes.plot(kept["coverage"], kept["kept_accuracy"], "--", color=RED, label="on cases kept")
+    key, color = "kept_accuracy", RED
+    if test["system_accuracy"] is not None:
+        axes.plot(curve["coverage"], curve["system_accuracy"], color=BLUE, label="with the expert")
+        key, color = "system_accuracy", BLUE
+    axes.plot([1 - test["deferral_rate"]], [test[key]], "o", color=color)
+    axes.legend(frameon=False)
+    return axes
+
+
+def _groups(attributes: Mapping[str, Mapping[str, Any]]) -> Axes:
+    groups = [(name, group) for groups in attributes.values() for name, group in groups.items()]
+    largest = sorted(sorted(range(len(groups)), key=lambda at: -groups[at][1]["cases"])[:12])
+    axes = new_axes("share deferred", "")
+    axes.barh(
+        range(len(largest)), [groups[at][1]["deferral_rate"] for at in largest], 0.6, color=BLUE
+    )
+    names = [textwrap.fill(groups[at][0][:40], 16) for at in largest]
+    axes.set_yticks(range(len(largest)), names, parse_math=False)
+    axes.set_xlim(0, 1)
+    axes.invert_yaxis()
     return axes
 
 
 def _terms(selection: pd.DataFrame) -> Axes:
-    axes = _axes("terms", "AUROC")
-    styles = (_BLUE, "-"), (_RED, "--")
+    axes = new_axes("terms", "AUROC")
+    styles = (BLUE, "-"), (RED, "--")
     for (method, curve), (color, style) in zip(
         selection.groupby("method", sort=False), styles, strict=True
     ):
@@ -61,6 +102,8 @@ def _terms(selection: pd.DataFrame) -> Axes:
 def _svg(axes: Axes) -> str:
     text = io.StringIO()
     metadata = dict.fromkeys(["Date", "Creator", "Format", "Type"])
-    with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": axes.get_xlabel()}):
+    style: Any = {"svg.fonttype": "none", "svg.hashsalt": axes.get_xlabel()}
+    with mpl.rc_context(style), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, with its own fonts
         axes.figure.figure.savefig(text, format="svg", metadata=metadata)
     return text.getvalue()[text.getvalue().index("<svg") :]

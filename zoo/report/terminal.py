@@ -10,7 +10,14 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from clinzoo.report.wording import concept_groups, data_note, headline, metric_rows
+from clinzoo.report.wording import (
+    concept_groups,
+    data_note,
+    headline,
+    metric_rows,
+    promise,
+    text_tables,
+)
 from clinzoo.runs.csv_files import read_csv
 from clinzoo.runs.run import Run
 
@@ -75,7 +82,11 @@ def print_run(run: Run) -> None:
         print_table(["term", "weight per SD"], rows)
     header, *figures = metric_rows(run.metrics)
     print_table(header, figures)
-    say(data_note(run.config))
+    experts = run.folder / "experts.csv"
+    more = {"experts": read_csv(experts)} if experts.exists() else {}
+    for header, *figures in text_tables(run.metrics["test"], more).values():
+        print_table(header, figures)
+    say(f"{data_note(run.config)} {promise(run.config)}".strip())
     say(headline(run.metrics["test"]))
     say()
     say(f"Run folder:  {run.folder}")

@@ -5,25 +5,100 @@ from typing import Any
 
 import pandas as pd
 
+from clinzoo.datasets.errors import listing
+from clinzoo.evaluation.deferral import LEAST_CASES
+
+Rows = list[list[str]]  # a header, and the rows below it
+
+# With fewer cases of a class, the AUROC's 95 % interval is wider than about ±0.1.
+_FEW_CASES = 25
 _METRICS = {
     "cases": ("cases", ","),
     "positives": ("positive", ","),
+    "system_accuracy": ("system accuracy", ".3f"),
+    "model_accuracy": ("model alone", ".3f"),
+    "expert_accuracy": ("expert alone", ".3f"),
+    "deferral_rate": ("deferred", ".1%"),
+    "kept_accuracy": ("accuracy on cases kept", ".3f"),
+    "disparate_impact": ("disparate impact", ".3f"),
+    "accuracy": ("accuracy", ".3f"),
+    "log_loss": ("log-loss", ".3f"),
     "auroc": ("AUROC", ".3f"),
     "auprc": ("AUPRC", ".3f"),
     "brier": ("Brier score", ".3f"),
     "calibration_slope": ("calibration slope", ".2f"),
 }
+_BY_GROUP = {
+    "cases": ("cases", ","),
+    "deferral_rate": ("deferred", ".0%"),
+    "system_accuracy": ("system", ".3f"),
+    "model_accuracy": ("model", ".3f"),
+    "expert_accuracy": ("expert", ".3f"),
+    "false_positive_rate": ("FPR", ".3f"),
+    "false_negative_rate": ("FNR", ".3f"),
+}
 
 
 def headline(test: Mapping[str, Any]) -> str:
-    """Returns the test result in one sentence."""
+    """Returns the test result in a sentence or two."""
+
+    def with_interval(key: str) -> str:
+        low, high = test[f"{key}_interval"]
+        return f"{test[key]:.3f} (95% interval {low:.3f} to {high:.3f})"
+
+    cases = f"{test['cases']:,} cases"
+    if "deferral_rate" in test:
+        text = f"The model defers {test['deferral_rate']:.0%} of the test's {cases}"
+        if test["kept_accuracy"] is not None:
+            text += f", and is right on {test['kept_accuracy']:.1%} of those it keeps"
+        if test["system_accuracy"] is None:
+            return text + "."
+        some = test["answered_cases"] < test["cases"]
+        answered = f", on the {test['answered_cases']:,} that the expert answered" * some
+        return f"{text}. System accuracy {with_interval('system_accuracy')}{answered}."
+    if "auroc" not in test:
+        return f"Test accuracy {with_interval('accuracy')} on {cases}."
     if test["auroc"] is None:
-        return f"The test AUROC is undefined: all {test['cases']:,} cases are of one class."
-    low, high = test["auroc_interval"]
+        return f"The test AUROC is undefined: all {cases} are of one class."
     return (
-        f"Test AUROC {test['auroc']:.3f} (95% interval {low:.3f} to {high:.3f}) "
-        f"on {test['cases']:,} cases, {test['positives']:,} of them positive."
+        f"Test AUROC {with_interval('auroc')} on {cases}, {test['positives']:,} of them positive."
     )
+
+
+def cautions(test: Mapping[str, Any]) -> list[str]:
+    """Returns what a reader must know before trusting the test's figures."""
+    found = []
+    if (
+        "positives" in test
+        and min(test["positives"], test["cases"] - test["positives"]) < _FEW_CASES
+    ):
+        found.append(
+            f"The test split has only {test['cases']:,} cases, {test['positives']:,} of them "
+            "positive. With so few cases the AUROC means little."
+        )
+    for attribute, groups in test.get("groups", {}).items():
+        rates = ("model_false_positive_rate", "model_false_negative_rate")
+        if small := [
+            name for name, group in groups.items() if None in (group.get(r, 0) for r in rates)
+        ]:
+            found.append(
+                f"Too small to measure in the test split, with under {LEAST_CASES} cases of a "
+                f"class: {listing(small)} of {attribute!r}. Disparate impact leaves these out."
+            )
+    return found
+
+
+def promise(config: Mapping[str, Any]) -> str:
+    """Says what the operating point promises, if there is one."""
+    if not (point := config["operating_point"]):
+        return ""
+    parts = [] if point["budget"] is None else [f"at most {100 * point['budget']:g}% deferred"]
+    if "max_error" in point:
+        parts.append(
+            f"an error of at most {100 * point['max_error']:g}% on the cases kept, with "
+            f"{100 * point['confidence']:g}% confidence"
+        )
+    return f"Set on {point['calibration_cases']:,} calibration cases for {' and '.join(parts)}."
 
 
 def data_note(config: Mapping[str, Any]) -> str:
@@ -33,23 +108,53 @@ def data_note(config: Mapping[str, Any]) -> str:
         return data["source"] + (" (simulated data)" if data["simulated"] else "")
 
     test = named(config["test_data"]) if config["test_data"] else "patients set aside from it"
-    return f"Trained on {named(config['data'])}; tested on {test}."
+    scored = config["simulated_expert"] and config["head"] in ("defer", "reject")
+    expert = " The expert is simulated." * scored
+    return f"Trained on {named(config['data'])}; tested on {test}.{expert}"
 
 
-def metric_rows(metrics: Mapping[str, Mapping[str, Any]]) -> list[list[str]]:
-    """Returns a header, and a row for each figure with one column a split."""
+def metric_rows(metrics: Mapping[str, Mapping[str, Any]]) -> Rows:
+    """Returns a row for each figure, with one column a split."""
     rows = [
-        [
-            label,
-            *(
-                "–" if split[key] is None else format(split[key], spec)
-                for split in metrics.values()
-            ),
-        ]
+        [label, *(_cell(split.get(key), spec) for split in metrics.values())]
         for key, (label, spec) in _METRICS.items()
-        if key in metrics["test"]
+        if any(split.get(key) is not None for split in metrics.values())
     ]
     return [["", *metrics], *rows]
+
+
+def text_tables(test: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> dict[str, Rows]:
+    """Returns the tables that the run has, of "concepts", "groups" and "experts"."""
+    found = {}
+    if "concepts" in tables:
+        terms = tables["concepts"][["concept", "description", "weight"]].to_numpy()
+        found["concepts"] = [
+            ["concept", "term", "weight"],
+            *([c, d, f"{w:+.2f}"] for c, d, w in terms),
+        ]
+    if "groups" in test:
+        found["groups"] = [["test group", *(label for label, _ in _BY_GROUP.values())]] + [
+            [
+                f"{attribute}: {name}",
+                *(_cell(group.get(k), spec) for k, (_, spec) in _BY_GROUP.items()),
+            ]
+            for attribute, groups in test["groups"].items()
+            for name, group in groups.items()
+        ]
+    if "experts" in tables:
+        found["experts"] = [["expert, and what sets its test cases apart", "share", "accuracy"]] + [
+            [
+                f"{row['expert']}: {row['description'] or 'nothing'}",
+                f"{row['share']:.0%}",
+                _cell(row["accuracy"], ".3f"),
+            ]
+            for row in tables["experts"].fillna({"description": ""}).to_dict("records")
+        ]
+    return found
+
+
+def _cell(value: Any, spec: str) -> str:
+    return "–" if pd.isna(value) else format(value, spec)
 
 
 def concept_groups(concepts: pd.DataFrame) -> list[tuple[str, list[tuple[str, float]]]]:

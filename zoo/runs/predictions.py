@@ -1,20 +1,15 @@
 """The rows of predictions.csv."""
 
-import keras
+import numpy as np
 import pandas as pd
 
 from clinzoo.datasets.cohort import Cohort
-from clinzoo.heads.base import Head
-from clinzoo.inputs import apply
+from clinzoo.heads.base import Arrays, Head
 
 
-def predict(model: keras.Model, head: Head, cohort: Cohort) -> pd.DataFrame:
+def prediction_table(outputs: Arrays, head: Head, cohort: Cohort) -> pd.DataFrame:
     """Returns each case's id, the head's columns, and any concept activations."""
-    outputs = apply(model, cohort)
     table = head.columns(outputs, cohort)
     table.insert(0, "id", cohort.ids)
-    if "concepts" in outputs:
-        table = table.join(
-            pd.DataFrame(outputs["concepts"]).rename(columns=lambda k: f"concept_{k + 1}")
-        )
-    return table
+    concepts = outputs.get("concepts", np.zeros((0, 0))).T
+    return table.assign(**{f"concept_{k}": values for k, values in enumerate(concepts, 1)})

@@ -97,10 +97,11 @@ class Run:
             raise InputError(f"{', '.join(options)}: options are for a source, not for a Cohort.")
         cohort = self.schema.align(data, allow_missing)
         with stage(f"Predicting {len(cohort):,} cases"):
-            from clinzoo.runs.predictions import predict
+            from clinzoo.inputs import apply
+            from clinzoo.runs.predictions import prediction_table
 
-            head = HEADS[self.config["head"]](Settings(**self.config["settings"]))
-            return predict(self.model, head, cohort)
+            head = HEADS[self.config["head"]](self.schema, Settings(**self.config["settings"]))
+            return prediction_table(apply(self.model, cohort), head, cohort)
 
     def _json(self, stem: str) -> Any:
         return json.loads((self._files / f"{stem}.json").read_text("utf-8"))

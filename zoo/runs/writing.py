@@ -13,10 +13,11 @@ import pandas as pd
 from clinzoo.datasets.cohort import Cohort
 from clinzoo.datasets.description import flow_table, variable_table
 from clinzoo.datasets.progress import stage
+from clinzoo.inputs import apply
 from clinzoo.report.page import render_page
 from clinzoo.runs.csv_files import write_csv
 from clinzoo.runs.export import export
-from clinzoo.runs.predictions import predict
+from clinzoo.runs.predictions import prediction_table
 from clinzoo.runs.run import FORMAT_VERSION
 from clinzoo.training.board import Board
 from clinzoo.training.fitting import fit
@@ -36,37 +37,33 @@ _LIBRARIES = (
 
 def write_run(plan: Plan, folder: Path) -> None:
     """Carries out the plan. config.json is written last."""
-    splits = vars(plan.splits)
+    splits = plan.splits.named()
     with closing(Board(folder / "logs")) as board:
-        fitted = fit(
-            plan.architecture,
-            plan.settings,
-            plan.schema,
-            splits["train"],
-            splits["validation"],
-            board,
-        )
+        fitted = fit(plan, board)
         with stage("Scoring"):
-            predictions = {
-                name: predict(fitted.model, fitted.head, c) for name, c in splits.items()
-            }
-            metrics = {name: fitted.head.score(predictions[name], c) for name, c in splits.items()}
-        board.finish(asdict(plan.architecture) | plan.settings_in_use(), metrics, fitted.tables)
+            outputs = {name: apply(fitted.model, cohort) for name, cohort in splits.items()}
+            metrics = {name: fitted.head.score(outputs[name], c) for name, c in splits.items()}
+            tables = fitted.tables | fitted.head.tables(outputs["test"], splits["test"])
+        board.finish(asdict(plan.architecture) | plan.settings_in_use(), metrics, tables)
 
-    config = _config(plan)
+    config = _config(plan) | {"operating_point": fitted.operating_point}
     members = [pd.DataFrame({"id": c.ids, "split": name}) for name, c in splits.items()]
-    tables = fitted.tables | {
-        "predictions": predictions["test"],
+    tables |= {
+        "predictions": prediction_table(outputs["test"], fitted.head, splits["test"]),
         "split": pd.concat(members),
         "flow": flow_table(plan.data.origin),
         "variables": variable_table(plan.data),
     }
     with stage("Saving"):
+        outcomes = pd.DataFrame(
+            {"label": splits["test"].label, "risk": outputs["test"].get("risk")}
+        )
+        page = render_page(config, metrics, tables | {"outcomes": outcomes})
         for stem, table in tables.items():
             write_csv(table, folder / f"{stem}.csv")
         fitted.model.save(folder / "model.keras")
         export(fitted.model, folder / "saved_model")
-        (folder / "report.html").write_text(render_page(config, metrics, tables), "utf-8")
+        (folder / "report.html").write_text(page, "utf-8")
         for stem, content in (
             ("schema", asdict(plan.schema)),
             ("metrics", metrics),
@@ -85,6 +82,7 @@ def _config(plan: Plan) -> dict[str, Any]:
         **asdict(plan.architecture),
         "seed": plan.settings.seed,
         "settings": asdict(plan.settings),
+        "simulated_expert": plan.splits.train.origin.simulated_expert,
         "data": record(plan.data),
         "test_data": None if plan.test_data is None else record(plan.test_data),
         "versions": {"python": platform.python_version(), **{n: version(n) for n in _LIBRARIES}},

@@ -12,14 +12,20 @@ import tensorflow as tf
 from tensorboard.plugins.hparams import api as hp
 
 from clinzoo.encoders.base import Encoder
+from clinzoo.report.wording import text_tables
 
 _HISTOGRAM_EPOCHS = 5
+_FIGURES = (
+    *("auroc", "auprc", "brier", "accuracy", "system_accuracy", "model_accuracy"),
+    *("expert_accuracy", "kept_accuracy", "deferral_rate", "disparate_impact"),
+)
 
 
 class Board:
     """Writes the runs "train" and "validation" under a folder, and the results beside them."""
 
     def __init__(self, folder: Path) -> None:
+        self.followed = False
         self.writers = {
             name: tf.summary.create_file_writer(str(folder / name), max_queue=10_000)
             for name in ("", "train", "validation")
@@ -28,12 +34,15 @@ class Board:
     def follow(self, network: keras.Model, encoder: Encoder) -> keras.callbacks.Callback:
         """Returns a callback that logs the losses, the weights and what the encoder has learned."""
 
+        # A head that is fitted after its encoder gets panels of its own.
+        prefix, self.followed = "head_" * self.followed, True
+
         def log_epoch(epoch: int, logs: Mapping[str, float]) -> None:
             for key, value in logs.items():
                 name = key.removeprefix("val_")
-                tag = name if name == "auroc" else f"loss/{'total' if name == 'loss' else name}"
+                tag = name if name in _FIGURES else f"loss/{'total' if name == 'loss' else name}"
                 with self.writers["train" if key == name else "validation"].as_default(epoch + 1):
-                    tf.summary.scalar(tag, value)
+                    tf.summary.scalar(prefix + tag, value)
             weights = {f"weights/{w.path}": w.numpy() for w in network.trainable_weights}
             with self.writers["train"].as_default(epoch + 1):
                 for tag, value in (encoder.watched() | weights).items():
@@ -58,29 +67,39 @@ class Board:
         figures = {
             f"final/{split}_{name}": metrics[split][name]
             for split in ("validation", "test")
-            for name in ("auroc", "auprc", "brier")
+            for name in _FIGURES
             if metrics[split].get(name) is not None
         }
-        settings = {name: value for name, value in hyperparameters.items() if value is not None}
+        settings = {
+            k: str(v) if isinstance(v, tuple) else v
+            for k, v in hyperparameters.items()
+            if v is not None
+        }
         with self.writers[""].as_default(0):
             hp.hparams_config(list(map(hp.HParam, settings)), list(map(hp.Metric, figures)))
             hp.hparams(settings)
             for tag, value in figures.items():
                 tf.summary.scalar(tag, value)
-            if "concepts" in tables:
-                tf.summary.text("concepts", _markdown(tables["concepts"]))
+            for name, rows in text_tables(metrics["test"], tables).items():
+                tf.summary.text(name, _markdown(rows))
+            for row in tables.get("coverage", pd.DataFrame()).to_dict("records"):
+                for name in ("kept_accuracy", "system_accuracy"):
+                    if not np.isnan(row[name]):
+                        step = round(100 * row["coverage"])
+                        tf.summary.scalar(f"test_by_percent_kept/{name}", row[name], step)
+        if "val_loss" not in (solved := tables["history"]):  # no callback has followed it
+            with self.writers["train"].as_default():
+                for epoch, loss in zip(solved["epoch"], solved["loss"], strict=True):
+                    tf.summary.scalar("head_loss/total", loss, epoch)
 
     def close(self) -> None:
         for writer in self.writers.values():
             writer.close()
 
 
-def _markdown(concepts: pd.DataFrame) -> str:
-    def plain(text: Any) -> str:
-        return re.sub(r"[^\w ,.]|_", lambda match: f"&#{ord(match[0])};", str(text))
+def _markdown(rows: list[list[str]]) -> str:
+    def plain(text: str) -> str:
+        return re.sub(r"[^\w ,.]|_", lambda match: f"&#{ord(match[0])};", text)
 
-    rows = [
-        f"| {plain(row.concept)} | {plain(row.description)} | {row.weight:+.2f} |"
-        for row in concepts.itertuples()
-    ]
-    return "\n".join(["| concept | term | weight |", "| --- | --- | ---: |", *rows])
+    header, *body = ([plain(cell) for cell in row] for row in rows)
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *body))

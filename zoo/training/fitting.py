@@ -1,118 +1,86 @@
-"""From training data to a final, calibrated model. The test split never comes here."""
+"""From training data to a final, calibrated model. The test split plays no part."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import keras
-import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from clinzoo.datasets.cohort import Cohort
-from clinzoo.datasets.errors import InputError
-from clinzoo.datasets.pipeline import batches
 from clinzoo.datasets.progress import stage
-from clinzoo.datasets.schema import Schema
 from clinzoo.encoders.base import Encoder
+from clinzoo.encoders.frozen import Frozen
 from clinzoo.heads.base import Head
 from clinzoo.inputs import apply
-from clinzoo.registry import ENCODERS, HEADS, Architecture
-from clinzoo.settings import Settings
+from clinzoo.registry import ENCODERS, HEADS
 from clinzoo.training.board import Board
-from clinzoo.training.learner import Learner
-
-_LEAST_STEPS = 8
+from clinzoo.training.descent import descend
+from clinzoo.training.plan import Plan
 
 
 @dataclass(frozen=True)
 class Fitted:
-    """The model to save, its head, and the tables that describe it and its training."""
+    """The model to save, its head, the tables that describe it, and what it promises."""
 
     model: keras.Model
     head: Head
     tables: dict[str, pd.DataFrame]
+    operating_point: dict[str, Any] | None
 
 
-def fit(
-    architecture: Architecture,
-    settings: Settings,
-    schema: Schema,
-    train: Cohort,
-    validation: Cohort,
-    board: Board | None = None,
-) -> Fitted:
-    """Trains the encoder under the head, lets the encoder finalize, and calibrates the head."""
+def fit(plan: Plan, board: Board | None = None) -> Fitted:
+    """Trains the encoder and the head together, or where they cannot be, one after the other.
+
+    Terms are selected for their worth to a plain classifier, and EM needs a fixed encoding. In
+    both cases the encoder is finished under a plain head first.
+    """
+    architecture, settings, schema = plan.architecture, plan.settings, plan.schema
+    train, validation, calibration = (
+        plan.splits.train,
+        plan.splits.validation,
+        plan.splits.calibration,
+    )
     keras.utils.set_random_seed(settings.seed)
     encoder: Encoder = ENCODERS[architecture.encoder](schema, settings)
-    head: Head = HEADS[architecture.head](settings)
-    encoder.build(train)
-    network = _join(encoder, head, train)
-    callbacks = [board.follow(network, encoder)] if board else []
-    with stage(
-        f"Training {architecture.model} on {len(train):,} cases", settings.epochs
-    ) as advance:
-        callbacks.append(
-            keras.callbacks.LambdaCallback(
-                on_epoch_begin=lambda epoch, _: encoder.begin_epoch(epoch),
-                on_epoch_end=lambda epoch, logs: advance(epoch + 1, _note(epoch, logs)),
-            )
-        )
-        history = _descend(network, encoder, head, train, validation, callbacks)
+    head: Head = HEADS[architecture.head](schema, settings)
+    plain = "risk" if len(schema.class_names) == 2 else "classes"
+    in_stages = architecture.head != plain and (encoder.selects_terms or head.solves_itself)
+    first: Head = HEADS[plain](schema, settings) if in_stages else head
 
-    readout = encoder.finalize(head.readout, train, validation)
-    network = _join(encoder, head, train)
-    head.readout = readout
-    head.calibrate(apply(network, validation), validation)
-    served = [name for name in network.output if name in (*head.served, *encoder.network.output)]
-    model = keras.Model(
-        network.input, {name: network.output[name] for name in served}, name=architecture.model
-    )
-    return Fitted(model, head, {**encoder.tables(head.readout), "history": history})
+    encoder.build(train)
+    network = _join(encoder, first, train)
+    name = f"the {architecture.encoder} encoder" if in_stages else architecture.model
+    tables = {"history": descend(name, network, encoder, first, train, validation, board)}
+    if encoder.selects_terms and first.readout:
+        readout = encoder.finalize(first.readout, train, validation)
+        network = _join(encoder, first, train)
+        first.readout = readout
+    first.calibrate(apply(network, validation), validation.label)
+
+    if in_stages:
+        frozen = Frozen(encoder)
+        frozen.build(train)
+        network = _join(frozen, head, train)
+        head.adopt(first)
+        if head.solves_itself:
+            with stage(f"Fitting {architecture.model}"), threadpool_limits(1):
+                history = head.solve(apply(encoder.network, train)["encoding"], train)
+        else:
+            history = descend(architecture.model, network, frozen, head, train, validation, board)
+        tables = {"encoder_history": tables["history"], "history": history}
+
+    point = None
+    if calibration is not None:
+        point = head.operate(apply(network, validation), apply(network, calibration), calibration)
+    served = {
+        k: v for k, v in network.output.items() if k in (*head.served, *encoder.network.output)
+    }
+    model = keras.Model(network.input, served, name=architecture.model)
+    return Fitted(model, head, encoder.tables(head.readout) | tables, point)
 
 
 def _join(encoder: Encoder, head: Head, train: Cohort) -> keras.Model:
     """Puts a new head on the encoder's network."""
     outputs = dict(encoder.network.output)
     return keras.Model(encoder.network.input, head.build(outputs.pop("encoding"), train) | outputs)
-
-
-def _descend(
-    network: keras.Model,
-    encoder: Encoder,
-    head: Head,
-    train: Cohort,
-    validation: Cohort,
-    callbacks: Sequence[keras.callbacks.Callback],
-) -> pd.DataFrame:
-    """Runs Adam until the validation loss stops falling, and keeps the best weights."""
-    settings = head.settings
-    size = min(settings.batch_size, max(len(train) // _LEAST_STEPS, 16))
-    validating = batches(validation.inputs, head.targets(validation), settings.batch_size)
-    learner = Learner(network, encoder, head, example=next(iter(validating)))
-    averaging = {"use_ema": encoder.averaging > 0, "ema_momentum": encoder.averaging}
-    learner.compile(keras.optimizers.Adam(settings.learning_rate, **averaging))
-    if encoder.averaging:
-        callbacks = [keras.callbacks.SwapEMAWeights(swap_on_epoch=True), *callbacks]
-    stopping = keras.callbacks.EarlyStopping(
-        "val_data_loss",
-        mode="min",
-        patience=settings.patience,
-        start_from_epoch=encoder.warmup_epochs,
-        restore_best_weights=True,
-    )
-    history = learner.fit(
-        batches(train.inputs, head.targets(train), size, seed=settings.seed),
-        validation_data=validating,
-        epochs=settings.epochs,
-        callbacks=[*callbacks, stopping, keras.callbacks.TerminateOnNaN()],
-        shuffle=False,
-        verbose=0,
-    )
-    if not all(np.isfinite(weights).all() for weights in network.get_weights()):
-        raise InputError("Training diverged: the loss is not finite. Lower --learning-rate.")
-    return pd.DataFrame({"epoch": np.add(history.epoch, 1), **history.history})
-
-
-def _note(epoch: int, logs: dict[str, float]) -> str:
-    shown = {"loss": "val_data_loss", "AUROC": "val_auroc"}
-    figures = ", ".join(f"{label} {logs[key]:.3f}" for label, key in shown.items() if key in logs)
-    return f"epoch {epoch + 1}: validation {figures}"

@@ -47,5 +47,5 @@ class Learner(keras.Model):
 
     def _parts(self, targets: Tensors, outputs: Tensors) -> dict[str, Tensor]:
         losses = self._head.losses(targets, outputs)
-        penalties = self._encoder.penalties(self._head.classifier.kernel)
+        penalties = self._encoder.penalties(self._head.kernels())
         return {"data_loss": sum(losses.values()), **losses, **penalties}

@@ -1,7 +1,7 @@
 """What a run will do, settled and checked before TensorFlow is imported."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,19 +9,17 @@ import numpy as np
 
 from clinzoo.datasets.cohort import Cohort
 from clinzoo.datasets.errors import InputError, flag, unknown
+from clinzoo.datasets.expert import with_simulated_expert
 from clinzoo.datasets.options import SourceOptions
 from clinzoo.datasets.progress import log
 from clinzoo.datasets.registry import Source
 from clinzoo.datasets.schema import Schema
-from clinzoo.datasets.splits import Splits, split_cohort
-from clinzoo.registry import Architecture
+from clinzoo.datasets.splits import Splits, hold_out, split_cohort
+from clinzoo.evaluation.deferral import measurable_groups
+from clinzoo.registry import HEADS, Architecture, simulated_source
 from clinzoo.settings import Settings
 
 Data = Cohort | str | Path
-
-DEFAULT_SOURCE = "simulated-icu"
-# With fewer cases of a class, the AUROC's 95 % interval is wider than about ±0.1.
-FEW_CASES = 25
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,8 @@ class Plan:
 
 
 def make_plan(
-    architecture: Architecture,
+    model: str,
+    encoder: str | None,
     data: Data | None,
     test_data: Data | None,
     allow_missing: bool,
@@ -48,15 +47,32 @@ def make_plan(
 ) -> Plan:
     """Reads and splits the data. `keywords` holds settings and source options alike."""
     settings, options = _sort_keywords(keywords)
-    if idle := [flag(name) for name in settings.changed() if architecture.ignores(name)]:
-        log.warning("%s: no effect on %s.", ", ".join(idle), architecture.model)
+    built_in = data is None
     if data is None:
-        log.info("No --data was given, so this trains on the simulated cohort %s.", DEFAULT_SOURCE)
-    cohort, test = read_data(DEFAULT_SOURCE if data is None else data, test_data, options)
-    if np.isnan(cohort.series).all():
-        raise InputError(
-            f"{cohort.origin.source} has no measurement in the window. Check the times and --hours."
-        )
+        data = simulated_source(model, encoder)
+        log.info("No --data was given, so this trains on the simulated cohort %s.", data)
+    cohort, test = read_data(data, test_data, options)
+    architecture = Architecture.choose(model, encoder, cohort)
+    if idle := [name for name in settings.changed() if architecture.ignores(name)]:
+        names = ", ".join(map(flag, idle))
+        log.warning("%s: no effect on %s with %s.", names, architecture.model, architecture.encoder)
+        settings = replace(settings, **{name: getattr(Settings(), name) for name in idle})
+    if built_in and HEADS[architecture.head].expert and cohort.expert is None:
+        settings = replace(settings, simulate_expert=True)
+    return plan_for(architecture, settings, cohort, test, allow_missing)
+
+
+def plan_for(
+    architecture: Architecture,
+    settings: Settings,
+    cohort: Cohort,
+    test: Cohort | None,
+    allow_missing: bool = False,
+) -> Plan:
+    """Splits cohorts that are already read, and checks that they can train the model."""
+    source = cohort.origin.source
+    if np.isnan(cohort.static if cohort.is_table else cohort.series).all():
+        raise InputError(f"{source} has no measurement to learn from. Check it, and any --hours.")
     splits = split_cohort(
         cohort,
         None if test is None else Schema.of(cohort).align(test, allow_missing),
@@ -64,7 +80,36 @@ def make_plan(
         validation_share=settings.validation_share,
         seed=settings.seed,
     )
-    return Plan(architecture, settings, cohort, test, splits, Schema.of(splits.train))
+    if settings.budget is not None or settings.max_error is not None:
+        train, calibration = hold_out(splits.train, settings.calibration_share, settings.seed)
+        splits = replace(splits, train=train, calibration=calibration)
+    if settings.simulate_expert:
+        if cohort.expert is not None:
+            raise InputError(f"{source} has an expert of its own. Leave out --simulate-expert.")
+        parts = splits.named().items()
+        splits = Splits(
+            **{
+                n: with_simulated_expert(c, splits.train, settings.expert_accuracy)
+                for n, c in parts
+            }
+        )
+    answers = splits.train.expert
+    if HEADS[architecture.head].expert and (answers is None or np.isnan(answers).all()):
+        raise InputError(
+            f"{architecture.model} learns from an expert's answers, and the training cases of "
+            f"{source} have none. Name their column with --expert-column, try --simulate-expert, "
+            "or use --model reject, which needs no expert."
+        )
+    if settings.fairness:
+        measurable_groups(splits.train)
+    return Plan(
+        architecture,
+        architecture.completed(settings),
+        cohort,
+        test,
+        splits,
+        Schema.of(splits.train),
+    )
 
 
 def _sort_keywords(keywords: Mapping[str, Any]) -> tuple[Settings, dict[str, Any]]:

@@ -4,10 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from clinzoo.datasets.progress import log
-from clinzoo.registry import Architecture
+from clinzoo.registry import check_names
+from clinzoo.report.wording import cautions
 from clinzoo.runs.folder import check_folder, new_folder, next_folder
 from clinzoo.runs.run import Run
-from clinzoo.training.plan import FEW_CASES, Data, make_plan
+from clinzoo.training.plan import Data, make_plan
 
 
 def train(
@@ -24,7 +25,7 @@ def train(
     """Trains a model, tests it, and writes its run folder.
 
     Args:
-        model: "cbm", "logistic" or "lstm".
+        model: "cbm", "logistic", "lstm", "classifier", "moe", "defer" or "reject".
         data: A cohort or a source. By default, a built-in simulated cohort.
         test_data: A cohort or a source. By default, a share of `data`'s patients.
         encoder: Another encoder than the model's usual one.
@@ -36,22 +37,18 @@ def train(
     Raises:
         InputError: Bad data or a bad setting. The message names the place and the cure.
     """
-    architecture = Architecture.named(model, encoder)
+    check_names(model, encoder)
     folder = None if out is None else Path(out).expanduser()
     if folder:
         check_folder(folder, overwrite)
-    plan = make_plan(architecture, data, test_data, allow_missing, settings)
-    folder = folder or next_folder(architecture.model)
+    plan = make_plan(model, encoder, data, test_data, allow_missing, settings)
+    folder = folder or next_folder(plan.architecture.model)
     with new_folder(folder, overwrite) as draft:
         # TensorFlow takes seconds to import, so it waits until the input is known to be good.
         from clinzoo.runs.writing import write_run
 
         write_run(plan, draft)
-    labels = plan.splits.test.label
-    if min(labels.sum(), (1 - labels).sum()) < FEW_CASES:
-        log.warning(
-            "The test split has only %d cases, %d of them positive. With so few cases the AUROC "
-            "means little.",
-            *(len(labels), labels.sum()),
-        )
-    return Run(folder)
+    run = Run(folder)
+    for caution in cautions(run.metrics["test"]):
+        log.warning("%s", caution)
+    return run

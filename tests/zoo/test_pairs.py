@@ -1,0 +1,136 @@
+"""Other encoders under other heads: each trains, saves and serves, or is refused."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import clinzoo
+from clinzoo import InputError
+from clinzoo.datasets.sources.simulated_expert import simulate
+from clinzoo.registry import HEADS, MODELS
+
+# The model, its data, and settings.
+PAIRS = {
+    "classifier": ("classifier", "table", {}),
+    "three classes": ("classifier", "three", {}),
+    "moe": ("moe", "table", {"experts": (2, 2), "gating": "hard"}),
+    "moe by EM": ("moe", "three", {"fit_by": "em"}),
+    "defer": ("defer", "three", {"method": "one-vs-all", "budget": 0.3}),
+    "reject": ("reject", "table", {"estimator": "concrete", "fairness": 0.5}),
+    "defer on concepts": (
+        "defer",
+        "series",
+        {"encoder": "cbm", "simulate_expert": True, "terms": 6},
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def data(small):
+    table = simulate(600, 0)
+    table.static[::7, 2] = np.nan
+    three = replace(
+        table, label=table.label + (table.static[:, 0] > 70), class_names=["low", "=mid", "high"]
+    )
+    return {"table": table, "three": three, "series": small}
+
+
+@pytest.fixture(scope="module")
+def runs(data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pairs")
+    return {
+        name: clinzoo.train(model, data[kind], out=folder / name, epochs=2, **settings)
+        for name, (model, kind, settings) in PAIRS.items()
+    }
+
+
+def test_every_head_and_model_is_covered(runs):
+    assert {run.config["head"] for run in runs.values()} == set(HEADS)
+    assert {run.config["model"] for run in runs.values()} | {"cbm", "logistic", "lstm"} == set(
+        MODELS
+    )
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_a_reloaded_run_predicts_the_same(runs, data, name):
+    run = clinzoo.load_run(runs[name].folder)
+    stored = run.predictions.set_index("id")
+    again = run.predict(data[PAIRS[name][1]]).set_index("id").loc[stored.index]
+    columns = stored.columns.drop("expert", errors="ignore")
+    pd.testing.assert_frame_equal(again[columns], stored[columns], check_dtype=False, atol=1e-5)
+    assert "<table>" in (run.folder / "report.html").read_text()
+    assert list((run.folder / "logs").glob("events.*"))
+
+
+def test_the_saved_models_need_only_tensorflow_and_no_expert(runs, data, python, tmp_path):
+    for name, run in runs.items():
+        cohort = data[PAIRS[name][1]]
+        rows = pd.Index(cohort.ids).get_indexer(run.predictions["id"])
+        np.savez(tmp_path / f"{name}.npz", **cohort.take(rows).inputs)
+    script = """
+import json, pathlib, sys, numpy as np, tensorflow as tf
+for file in pathlib.Path().glob("*.npz"):
+    serve = tf.saved_model.load(f"{sys.argv[1]}/{file.stem}/saved_model").signatures["serving_default"]
+    outputs = serve(**{name: tf.constant(array) for name, array in np.load(file).items()})
+    file.with_suffix(".json").write_text(json.dumps({k: v.numpy().tolist() for k, v in outputs.items()}))
+"""
+    done = python("-c", script, runs["moe"].folder.parent, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    for name, run in runs.items():
+        outputs, table = json.loads((tmp_path / f"{name}.json").read_text()), run.predictions
+        expected = {key: table[key] for key in ("risk", "defer", "defer_score") if key in table}
+        for key, prefix in (("probabilities", "p_"), ("gates", "gate_"), ("concepts", "concept_")):
+            if len((columns := table.filter(regex=f"^{prefix}")).columns):
+                expected[key] = columns
+        assert set(outputs) - set(expected) <= {"probabilities"}
+        for key, values in expected.items():
+            np.testing.assert_allclose(outputs[key], values, atol=1e-5, err_msg=f"{name}: {key}")
+
+
+def test_the_columns_follow_the_contract(runs):
+    assert list(runs["three classes"].predictions) == [
+        "id",
+        "label",
+        "prediction",
+        "p_low",
+        "p_=mid",
+        "p_high",
+    ]
+    assert list(runs["defer"].predictions)[:6] == [
+        "id",
+        "label",
+        "prediction",
+        "expert",
+        "defer",
+        "defer_score",
+    ]
+    assert set(runs["defer"].predictions["label"]) == {"low", "=mid", "high"}
+    assert runs["moe"].predictions.filter(like="gate_").isin([0, 1]).all().all()
+
+
+def test_a_deferring_concept_model_is_still_its_table(runs, small, python, tmp_path):
+    run = runs["defer on concepts"]
+    clinzoo.save_data(small, tmp_path / "data.npz")
+    lines = python("docs/recompute_risk.py", run.folder, tmp_path / "data.npz").stdout.split()[1:]
+    risks = [float(line.split(",")[1]) for line in lines]
+    np.testing.assert_allclose(risks, run.predict(small)["risk"], atol=1e-5)
+    assert "The expert is simulated" in (run.folder / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("model", "encoder", "kind", "advice"),
+    [
+        ("cbm", None, "table", "--model classifier --encoder mlp"),
+        ("defer", "lstm", "table", "--model defer --encoder mlp"),
+        ("moe", "mlp", "series", "--model moe --encoder cbm or summaries or lstm"),
+        ("cbm", "mlp", "three", "--model classifier --encoder mlp"),
+    ],
+)
+def test_a_pair_that_cannot_work_is_refused_with_one_that_can(
+    data, model, encoder, kind, advice, tmp_path
+):
+    with pytest.raises(InputError, match=f"Use {advice}"):
+        clinzoo.train(model, data[kind], encoder=encoder, out=tmp_path / "run")

@@ -1,0 +1,1 @@
+"""Experiments from the sources, each ending in a table or a figure."""
