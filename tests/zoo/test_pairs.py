@@ -73,9 +73,11 @@ def test_the_saved_models_need_only_tensorflow_and_no_expert(runs, data, python,
     script = """
 import json, pathlib, sys, numpy as np, tensorflow as tf
 for file in pathlib.Path().glob("*.npz"):
-    serve = tf.saved_model.load(f"{sys.argv[1]}/{file.stem}/saved_model").signatures["serving_default"]
+    model = tf.saved_model.load(f"{sys.argv[1]}/{file.stem}/saved_model")
+    serve = model.signatures["serving_default"]
     outputs = serve(**{name: tf.constant(array) for name, array in np.load(file).items()})
-    file.with_suffix(".json").write_text(json.dumps({k: v.numpy().tolist() for k, v in outputs.items()}))
+    lists = {name: tensor.numpy().tolist() for name, tensor in outputs.items()}
+    file.with_suffix(".json").write_text(json.dumps(lists))
 """
     done = python("-c", script, runs["moe"].folder.parent, cwd=tmp_path)
     assert done.returncode == 0, done.stderr

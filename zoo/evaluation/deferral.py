@@ -84,11 +84,9 @@ def deferral_metrics(decisions: Decisions, cohort: Cohort, seed: int) -> dict[st
         first = list(next(iter(metrics["groups"].values())).values())
         metrics["disparate_impact"] = _impact(first, "")
         metrics |= {f"{who}disparate_impact": _impact(first, who) for who in ("model_", "expert_")}
-    crossed = pd.DataFrame(dict(cohort.groups)).replace("", None)
-    subgroups = [
-        decisions.take(rows.to_numpy()).answered()
-        for rows in crossed.groupby(list(cohort.groups)).groups.values()
-    ]
+    crossed = pd.DataFrame(dict(cohort.groups))
+    members = crossed[(crossed != "").all(axis=1)].groupby(list(cohort.groups))
+    subgroups = [decisions.take(rows.index.to_numpy()).answered() for _, rows in members]
     lowest = [np.mean(s.system == s.label) for s in subgroups if len(s.label) >= 2 * LEAST_CASES]
     return metrics | {"lowest_subgroup_accuracy": float(min(lowest)) if lowest else None}
 
