@@ -4,15 +4,32 @@ import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clinzoo.datasets.errors import InputError, listing
+from clinzoo.datasets.images import Images
 from clinzoo.datasets.names import name_key
 
 SPLITS = ("train", "validation", "test")
+
+# The arrays of numbers that only some sources have.
+ANSWERS = ("expert", "votes", "adjudicated")
+
+Kind = Literal["time series", "a table", "images"]
+
+
+def kind_of(variables: Sequence[str], image_size: int) -> Kind:
+    """Returns what cases of this shape are."""
+    return "images" if image_size else "time series" if variables else "a table"
+
+
+def window_of(steps: int, step_hours: float, image_size: int) -> dict[str, float]:
+    """Returns the source options that give cases of this shape."""
+    hours = {"hours": steps * step_hours, "step_hours": step_hours}
+    return {"image_size": image_size} if image_size else hours
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +42,8 @@ class Origin:
         options: The options that it was read with.
         simulated: Whether the cases are simulated.
         simulated_expert: Whether the expert's answers are a program's rather than people's.
+        simulated_raters: Whether the votes are.
+        disagreement_threshold: From where raters count as disagreeing, if the source defines it.
         flow: Each rule of inclusion, in order, with the number of cases left after it.
         implausible: By variable, how many values were dropped as outside its plausible range.
         ignored: By reason, how many other rows of the source were not used.
@@ -36,6 +55,8 @@ class Origin:
     options: Mapping[str, Any] = field(default_factory=dict)
     simulated: bool = False
     simulated_expert: bool = False
+    simulated_raters: bool = False
+    disagreement_threshold: float | None = None
     flow: Mapping[str, int] = field(default_factory=dict)
     implausible: Mapping[str, int] = field(default_factory=dict)
     ignored: Mapping[str, int] = field(default_factory=dict)
@@ -50,6 +71,7 @@ class Cohort:
         ids: `[N]`, each case's id as text.
         series: `[N, steps, variables]`, NaN where not measured. A table leaves it out.
         static: `[N, statics]`, NaN where unknown. For a table, these are the features.
+        images: `[N, side, side, 3]` of uint8, in place of both. An array is copied to disk.
         label: `[N]`, a position in `class_names`, NaN where unknown.
         variables: The names along the last axis of `series`.
         static_names: The names along the last axis of `static`.
@@ -58,6 +80,9 @@ class Cohort:
         expert: `[N]`, the expert's answers, coded like `label`. Never an input of a model.
         groups: By attribute, `[N]` group names; "" is unknown. Results are broken down by each,
             and the fairness penalty uses the first. Never an input of a model.
+        votes: `[N, classes]`, how many raters gave each class. Never an input of a model.
+        adjudicated: `[N]`, a final grade, coded like `label`, with which raters are compared.
+        oracles: By method, `[N]` scores of a model that knows how the cases were simulated.
         class_names: The classes. Of two, the second is the positive one.
         step_hours: The length of a step.
         units: By name, the unit of a variable or static.
@@ -67,14 +92,18 @@ class Cohort:
 
     ids: NDArray[np.str_]
     series: NDArray[np.float32] = field(default_factory=lambda: np.array([], np.float32))
-    static: NDArray[np.float32]
+    static: NDArray[np.float32] = field(default_factory=lambda: np.array([], np.float32))
+    images: Images | None = None
     label: NDArray[np.float32]
     variables: Sequence[str] = ()
-    static_names: Sequence[str]
+    static_names: Sequence[str] = ()
     patients: NDArray[np.str_] = field(default_factory=lambda: np.array([], str))
     split: NDArray[np.str_] | None = None
     expert: NDArray[np.float32] | None = None
     groups: Mapping[str, NDArray[np.str_]] = field(default_factory=dict)
+    votes: NDArray[np.float32] | None = None
+    adjudicated: NDArray[np.float32] | None = None
+    oracles: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
     class_names: Sequence[str] = ("0", "1")
     step_hours: float = 1.0
     units: Mapping[str, str] = field(default_factory=dict)
@@ -88,11 +117,15 @@ class Cohort:
             "split": None if self.split is None else np.asarray(self.split).astype(str),
             **{name: self._numbers(name) for name in ("series", "static", "label")},
             **{name: self._names(name) for name in ("variables", "static_names", "class_names")},
-            "expert": None if self.expert is None else self._numbers("expert"),
+            **{name: self._numbers(name) for name in ANSWERS if getattr(self, name) is not None},
             "groups": {name: np.asarray(of).astype(str) for name, of in self.groups.items()},
         }
         if not (converted["variables"] or converted["series"].size):
             converted["series"] = np.zeros((converted["ids"].size, 0, 0), np.float32)
+        if not (converted["static_names"] or converted["static"].size):
+            converted["static"] = np.zeros((converted["ids"].size, 0), np.float32)
+        if not isinstance(self.images, Images | None):
+            converted["images"] = Images(self.images)
         for name, value in converted.items():
             object.__setattr__(self, name, value)
         self._check_shapes()
@@ -105,12 +138,22 @@ class Cohort:
         return f"<Cohort of {len(self):,} cases: {self.layout}>"
 
     @property
+    def kind(self) -> Kind:
+        return kind_of(self.variables, self.image_size)
+
+    @property
     def is_table(self) -> bool:
-        return not self.variables
+        return self.kind == "a table"
+
+    @property
+    def image_size(self) -> int:
+        return 0 if self.images is None else self.images.side
 
     @property
     def layout(self) -> str:
         """What a case holds, in words."""
+        if self.image_size:
+            return f"images of {self.image_size} × {self.image_size} pixels"
         if self.is_table:
             return f"{len(self.static_names)} features"
         return (
@@ -124,36 +167,39 @@ class Cohort:
 
     @property
     def window(self) -> dict[str, float]:
-        """The source options that give these steps."""
-        return {"hours": self.steps * self.step_hours, "step_hours": self.step_hours}
+        """The source options that give cases of this shape."""
+        return window_of(self.steps, self.step_hours, self.image_size)
 
     @property
-    def inputs(self) -> dict[str, NDArray[np.float32]]:
-        """What a model reads, under the names that the SavedModel uses."""
+    def inputs(self) -> dict[str, Any]:
+        """What a model reads, under the names that the SavedModel uses: arrays, or `Images`."""
+        if self.images is not None:
+            return {"image": self.images}
         if self.is_table:
             return {"features": self.static}
         return {"series": self.series, "static": self.static}
 
     def take(self, rows: Any) -> "Cohort":
         """Returns the cases that `rows` picks: positions, a mask or a slice."""
-        per_case = ("ids", "series", "static", "label", "patients", "split", "expert")
+        per_case = ("ids", "series", "static", "label", "patients", "split", "images", *ANSWERS)
         arrays = {name: getattr(self, name) for name in per_case}
-        groups = {name: of[rows] for name, of in self.groups.items()}
         return replace(
-            self, groups=groups, **{n: a[rows] for n, a in arrays.items() if a is not None}
+            self,
+            groups={name: of[rows] for name, of in self.groups.items()},
+            oracles={name: of[rows] for name, of in self.oracles.items()},
+            **{name: array[rows] for name, array in arrays.items() if array is not None},
         )
 
     def fingerprint(self) -> str:
         """Returns a SHA-256 of the names, ids, values, labels and answers."""
         digest = hashlib.sha256(repr((self.variables, self.static_names)).encode())
         digest.update("\n".join(self.ids).encode())
-        for array in (
-            *self.inputs.values(),
-            self.label,
-            *([] if self.expert is None else [self.expert]),
-        ):
-            # NaN has many bit patterns, and a cohort holds no infinity.
-            digest.update(np.nan_to_num(array, nan=np.inf).tobytes())
+        for image in self.images or ():
+            digest.update(image.tobytes())
+        for name in ("series", "static", "label", *ANSWERS):
+            if (array := getattr(self, name)) is not None:
+                # NaN has many bit patterns, and a cohort holds no infinity.
+                digest.update(np.nan_to_num(array, nan=np.inf).tobytes())
         return digest.hexdigest()
 
     def _error(self, problem: str) -> InputError:
@@ -181,7 +227,11 @@ class Cohort:
         layouts = {
             "series": ("cases, steps, variables", (cases, steps, len(self.variables))),
             "static": ("cases, static_names", (cases, len(self.static_names))),
-            **dict.fromkeys(("ids", "label", "patients", "split", "expert"), ("cases", (cases,))),
+            "images": ("cases, side, side, 3", (cases, self.image_size, self.image_size, 3)),
+            "votes": ("cases, class_names", (cases, len(self.class_names))),
+            **dict.fromkeys(
+                ("ids", "label", "patients", "split", "expert", "adjudicated"), ("cases", (cases,))
+            ),
         }
         arrays = [(name, getattr(self, name), *layout) for name, layout in layouts.items()]
         arrays += [("groups", of, "cases", (cases,)) for of in self.groups.values()]
@@ -198,7 +248,11 @@ class Cohort:
         if (counts > 1).any():
             raise self._error(f"ids repeat: {listing(ids[counts > 1])}. Give each case its own.")
         last = len(self.class_names) - 1
-        for name, values in (("label", self.label), ("expert's answer", self.expert)):
+        for name, values in (
+            ("label", self.label),
+            ("expert's answer", self.expert),
+            ("adjudicated grade", self.adjudicated),
+        ):
             if (
                 values is not None
                 and (wrong := ~(np.isin(values, range(last + 1)) | np.isnan(values))).any()
@@ -207,6 +261,10 @@ class Cohort:
                     f"case {self.ids[wrong][0]} has the {name} {values[wrong][0]:g}, outside the "
                     f"classes. It must be {'0 or 1' if last == 1 else f'from 0 to {last}'}."
                 )
+        if self.votes is not None and not np.all((self.votes >= 0) & (self.votes % 1 == 0)):
+            raise self._error("`votes` must count raters, in whole numbers from 0.")
+        if self.images is not None and (self.variables or self.static_names):
+            raise self._error("a cohort holds `images`, or `series` and `static`. Leave some out.")
         for array, names in ((self.series, self.variables), (self.static, self.static_names)):
             if np.isinf(array).any():
                 case, *_, column = np.argwhere(np.isinf(array))[0]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args, get_origin
 
-from clinzoo.datasets.errors import flag, unknown
+from clinzoo.datasets.errors import InputError, flag, unknown
 
 
 class IfPresent(str):
@@ -37,14 +37,38 @@ class SourceOptions:
     crowd: Literal["one", "majority"] | None = None
     """compas-crowd: the expert is one person (the default), or the majority of twenty."""
 
+    mixture: Literal["3d5g", "5d4g", "10d4g"] | None = None
+    """gaussians: the dimensions and the number of components; 3d5g by default."""
+    blur: bool | None = None
+    """cifar10, svhn: blur the images and simulate three raters, as dup and uvc do by default."""
+    draw: int | None = None
+    """gaussians, simulated-images, cifar10, svhn, cifar10h: seeds what is simulated or drawn."""
+
+    image_size: int | None = None
+    """images: the side of the square to which each image is brought; 128 by default."""
+    image_column: str | None = None
+    """images: the column of the file's name; image by default."""
+    rater_column: str | None = None
+    """images: the column of the rater; rater by default."""
+    grade_column: str | None = None
+    """images: the column of the rater's grade; grade by default."""
+    expert_rater: str | None = None
+    """images: the rater who is the expert of defer, and whose grades then count as no votes."""
+    rater_columns: tuple[str, ...] | None = None
+    """table: the columns of the raters' grades, which may have gaps."""
+    adjudicated_column: str | None = None
+    """table, images: the column of a final grade; adjudicated by default."""
+
     id_column: str | None = None
     """table: the column of the case's id; id by default, or else the rows are numbered."""
     expert_column: str | None = None
     """table: the column of the expert's answer, which may have gaps; expert by default."""
     group_column: str | None = None
-    """table: the column of the group across which fairness is measured; group by default."""
+    """table, images: the column of the group across which fairness is measured; group by
+    default."""
     classes: tuple[str, ...] | None = None
-    """table: the classes in order, the positive one last; by default the labels, sorted."""
+    """table, images: the classes or grades in order, the positive one last; by default the
+    labels, sorted."""
     stay_column: str | None = None
     """events: the column of the stay's id in both tables; stay_id by default."""
     time_column: str | None = None
@@ -54,7 +78,7 @@ class SourceOptions:
     value_column: str | None = None
     """events: the column of the value; value by default."""
     patient_column: str | None = None
-    """events, table: the column of the patient's id; patient_id by default."""
+    """events, table, images: the column of the patient's id; patient_id by default."""
     label_column: str | None = None
     """events, table: the column of the label; label by default."""
     start_column: str | None = None
@@ -78,6 +102,10 @@ class SourceOptions:
                 raise unknown(flag(option.name), str(value), get_args(kind))
             if get_origin(kind) is tuple and isinstance(value, str):
                 object.__setattr__(self, option.name, (value,))
+        if self.classes is not None:
+            object.__setattr__(self, "classes", tuple(map(str, self.classes)))
+        if self.draw is not None and self.draw < 0:
+            raise InputError(f"--draw is {self.draw}. Give a whole number of at least 0.")
 
     def given(self) -> dict[str, Any]:
         """Returns the options that are set."""

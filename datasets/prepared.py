@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clinzoo.datasets.atomic import new_file
-from clinzoo.datasets.cohort import Cohort, Origin
+from clinzoo.datasets.cohort import ANSWERS, Cohort, Origin
 from clinzoo.datasets.errors import InputError, listing
-from clinzoo.datasets.reading.arrays import read_arrays
+from clinzoo.datasets.images import Images
+from clinzoo.datasets.reading.arrays import append_images, read_arrays, read_images
 
 FORMAT_VERSION = 1
 REQUIRED = ("ids", "series", "static", "label", "variables", "static_names")
@@ -37,28 +38,34 @@ def save_data(cohort: Cohort, path: str | Path, *, overwrite: bool = False) -> N
         "categories": dict(cohort.categories),
         "class_names": list(cohort.class_names),
         "groups": list(cohort.groups),
+        "oracles": list(cohort.oracles),
         "origin": asdict(cohort.origin),
     }
     arrays: dict[str, Any] = {
         **{name: getattr(cohort, name) for name in ("ids", "series", "static", "label")},
         "variables": np.array(cohort.variables, str),
         "static_names": np.array(cohort.static_names, str),
-        "patient_of": np.stack([cohort.ids, cohort.patients], axis=1),
         "metadata": np.array(json.dumps(metadata)),
     }
-    if cohort.split is not None:
-        arrays["split_of"] = np.stack([cohort.ids, cohort.split], axis=1)
-    if cohort.expert is not None:
-        arrays["expert_of"] = np.stack([cohort.ids, cohort.expert.astype(str)], axis=1)
-    for at, of in enumerate(cohort.groups.values()):
-        arrays[f"group_{at}_of"] = np.stack([cohort.ids, of], axis=1)
-    with new_file(Path(path), overwrite) as draft, draft.open("wb") as file:
-        np.savez_compressed(file, **arrays)
+    keyed = {
+        "patient": cohort.patients,
+        **{name: getattr(cohort, name) for name in ("split", *ANSWERS)},
+        **{f"group_{at}": of for at, of in enumerate(cohort.groups.values())},
+        **{f"oracle_{at}": of for at, of in enumerate(cohort.oracles.values())},
+    }
+    for name, values in keyed.items():
+        if values is not None:
+            arrays[f"{name}_of"] = np.column_stack([cohort.ids, values.astype(str)])
+    with new_file(Path(path), overwrite) as draft:
+        with draft.open("wb") as file:
+            np.savez_compressed(file, **arrays)
+        if cohort.images is not None:
+            append_images(draft, cohort.images)
 
 
 def load(path: Path) -> Cohort:
     """Reads a prepared file. Without `label`, every label is unknown."""
-    arrays = read_arrays(path)
+    arrays = read_arrays(path, without="images")
     if missing := [name for name in REQUIRED if name not in (*arrays, "label")]:
         raise InputError(
             f"{path} lacks the arrays {listing(missing)}. A prepared file holds "
@@ -68,18 +75,25 @@ def load(path: Path) -> Cohort:
     arrays.setdefault("label", np.full(len(ids), np.nan))
     fields: dict[str, Any] = {name: arrays[name] for name in REQUIRED}
     fields |= _read_metadata(path, arrays)
-    if "patient_of" in arrays:
-        fields["patients"] = _look_up(ids, arrays["patient_of"], defaults=ids)
-    if "split_of" in arrays:
-        fields["split"] = _look_up(ids, arrays["split_of"], defaults=np.full(len(ids), "train"))
-    if "expert_of" in arrays:
-        fields["expert"] = _look_up(ids, arrays["expert_of"], defaults=np.full(len(ids), "nan"))
-    fields["groups"] = {
-        name: _look_up(ids, arrays[f"group_{at}_of"], defaults=np.full(len(ids), ""))
-        for at, name in enumerate(fields.get("groups", ()))
-        if f"group_{at}_of" in arrays
-    }
-    return Cohort(**fields)
+    keyed = {name: pairs for name, pairs in arrays.items() if name.endswith("_of")}
+    if "patient_of" in keyed:
+        patients = _look_up(ids, keyed["patient_of"], "")
+        fields["patients"] = np.where(patients == "", ids, patients)
+    for name, default in {
+        "split": "train",
+        "expert": "nan",
+        "adjudicated": "nan",
+        "votes": "0",
+    }.items():
+        if f"{name}_of" in keyed:
+            fields[name] = _look_up(ids, keyed[f"{name}_of"], default)
+    for kind, default, dtype in (("group", "", str), ("oracle", "nan", float)):
+        fields[f"{kind}s"] = {
+            name: _look_up(ids, keyed[f"{kind}_{at}_of"], default).astype(dtype)
+            for at, name in enumerate(fields.get(f"{kind}s", ()))
+            if f"{kind}_{at}_of" in keyed
+        }
+    return Cohort(**fields, images=Images(read_images(path)) or None)
 
 
 def _read_metadata(path: Path, arrays: dict[str, NDArray[Any]]) -> dict[str, Any]:
@@ -90,7 +104,7 @@ def _read_metadata(path: Path, arrays: dict[str, NDArray[Any]]) -> dict[str, Any
         version = int(metadata["format_version"])
         if version <= FORMAT_VERSION:
             origin = Origin(**{**metadata["origin"], "source": str(path)})
-            keys = ("step_hours", "units", "categories", "class_names", "groups")
+            keys = ("step_hours", "units", "categories", "class_names", "groups", "oracles")
             return {key: metadata[key] for key in keys if key in metadata} | {"origin": origin}
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(
@@ -102,6 +116,10 @@ def _read_metadata(path: Path, arrays: dict[str, NDArray[Any]]) -> dict[str, Any
     )
 
 
-def _look_up(ids: NDArray[Any], pairs: NDArray[Any], defaults: NDArray[Any]) -> NDArray[Any]:
-    known = dict(pairs.astype(str).reshape(-1, 2).tolist())
-    return np.array([known.get(name, other) for name, other in zip(ids, defaults, strict=True)])
+def _look_up(ids: NDArray[Any], rows: NDArray[Any], default: str) -> NDArray[Any]:
+    """Each id's value, or values, in `rows` that start with an id."""
+    rows = np.atleast_2d(rows.astype(str))
+    values = np.vstack([rows[:, 1:], np.full(rows.shape[1] - 1, default)])
+    places = {name: at for at, name in enumerate(rows[:, 0].tolist())}
+    found = values[[places.get(name, -1) for name in ids.tolist()]]
+    return found[:, 0] if found.shape[1] == 1 else found

@@ -31,6 +31,13 @@ SOURCES = {
     "compas": "compas:load_madras",
     "compas-crowd": "compas:load_crowd",
     "table": "table:load",
+    "gaussians": "gaussians:load",
+    "lidc": "lidc:load",
+    "simulated-images": "simulated_images:load",
+    "cifar10": "photos:load_cifar10",
+    "cifar10h": "photos:load_cifar10h",
+    "svhn": "photos:load_svhn",
+    "images": "graded_images:load",
 }
 
 # These describe one set of files, so they do not pass from training data to other data.
@@ -119,9 +126,9 @@ def load_data(source: str | Path, **options: Any) -> Cohort:
 
 def _inherited(option: str, value: Any) -> Any:
     """New cases may lack a column, such as the label, that the training data had."""
-    if option in ("categorical", "ignore_columns"):
+    if option in ("categorical", "ignore_columns", "rater_columns"):
         return [IfPresent(name) for name in value]
-    return IfPresent(value) if option.endswith("_column") else value
+    return IfPresent(value) if option.endswith(("_column", "_rater")) else value
 
 
 def _stored(option: str, value: Any) -> Any:

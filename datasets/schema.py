@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from clinzoo.datasets.cohort import Cohort
+from clinzoo.datasets.cohort import Cohort, Kind, kind_of, window_of
 from clinzoo.datasets.errors import InputError, listing
+from clinzoo.datasets.images import Images, fit_image
 from clinzoo.datasets.names import name_key
 from clinzoo.datasets.progress import log
 
@@ -30,6 +31,7 @@ class Schema:
     categories: Mapping[str, Mapping[str, int]]
     class_names: Sequence[str]
     ranges: Mapping[str, Ranges]
+    image_size: int = 0
 
     @classmethod
     def of(cls, train: Cohort) -> "Schema":
@@ -42,6 +44,7 @@ class Schema:
             units=dict(train.units),
             categories=dict(train.categories),
             class_names=list(train.class_names),
+            image_size=train.image_size,
             ranges={
                 kind: {name: _usual_range(v) for name, v in columns.items()}
                 for kind, columns in _measured(train).items()
@@ -50,8 +53,12 @@ class Schema:
 
     @property
     def window(self) -> dict[str, float]:
-        """The source options that give these steps."""
-        return {"hours": self.steps * self.step_hours, "step_hours": self.step_hours}
+        """The source options that give cases of this shape."""
+        return window_of(self.steps, self.step_hours, self.image_size)
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.variables, self.image_size)
 
     def align(self, cohort: Cohort, allow_missing: bool = False) -> Cohort:
         """Returns the cohort with this schema's columns, order and category codes.
@@ -61,11 +68,13 @@ class Schema:
             allow_missing: Whether an absent column counts as never measured, or is an error.
         """
         source = cohort.origin.source
-        if cohort.is_table != (not self.variables):
-            kinds = ("a table", "time series")[:: 1 if cohort.is_table else -1]
+        if cohort.kind != self.kind:
             raise InputError(
-                f"{source} is {kinds[0]}, and the model reads {kinds[1]}. Give it that."
+                f"{source} is {cohort.kind}, and the model reads {self.kind}. Give it that."
             )
+        if cohort.images is not None and cohort.image_size != self.image_size:
+            fitted = Images(fit_image(image, self.image_size) for image in cohort.images)
+            cohort = replace(cohort, images=fitted)
         answered = not np.isnan(cohort.label).all() or cohort.expert is not None
         if answered and [*map(name_key, cohort.class_names)] != [*map(name_key, self.class_names)]:
             raise InputError(
@@ -102,6 +111,7 @@ class Schema:
             units=self.units,
             categories=self.categories,
             class_names=self.class_names,
+            votes=cohort.votes if answered else None,
         )
         self._warn_of_shift(aligned)
         return aligned

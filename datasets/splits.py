@@ -64,16 +64,20 @@ def hold_out(cohort: Cohort, share: float, seed: int) -> tuple[Cohort, Cohort]:
     np.maximum.at(worst, patient_of, cohort.label.astype(int))
     random = np.random.default_rng(seed)
     held = np.zeros(len(patients), bool)
+    too_few = []
     for label in np.unique(cohort.label)[::-1]:
         members = np.flatnonzero(worst == label)
         if len(members) < 2:
-            raise InputError(
-                f"{cohort.origin.source} has too few patients with the label "
-                f"{cohort.class_names[int(label)]!r} to split into training, "
-                " validation and test. Use data with at least 3 of each class."
-            )
-        count = int(np.clip(round(share * len(members)), 1, len(members) - 1))
-        held[random.permutation(members)[:count]] = True
+            too_few.append(cohort.class_names[int(label)])
+        else:
+            count = int(np.clip(round(share * len(members)), 1, len(members) - 1))
+            held[random.permutation(members)[:count]] = True
+    # Of many classes, a rare one may stay with the rest.
+    if too_few and (len(cohort.class_names) == 2 or not held.any()):
+        raise InputError(
+            f"{cohort.origin.source} has too few patients with the label {too_few[0]!r} to split "
+            "into training, validation and test. Use data with at least 3 of each class."
+        )
     return cohort.take(~held[patient_of]), cohort.take(held[patient_of])
 
 
@@ -123,7 +127,9 @@ def _check_disjoint(cohort: Cohort, test: Cohort) -> None:
 
 def _signatures(cohort: Cohort) -> set[tuple[str, bytes]]:
     def digest(row: int) -> bytes:
-        values = np.concatenate([array[row].ravel() for array in cohort.inputs.values()])
+        values = np.concatenate(
+            [np.ravel(np.asarray(array[row])) for array in cohort.inputs.values()]
+        )
         return hashlib.sha256(np.nan_to_num(values, nan=np.inf).tobytes()).digest()
 
     return {(name, digest(row)) for row, name in enumerate(cohort.ids.tolist())}

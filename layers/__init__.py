@@ -11,10 +11,13 @@ from clinzoo.layers.deferral_losses import (
     realizable_loss,
     softmax_surrogate_loss,
 )
+from clinzoo.layers.fit_image import FitImage
+from clinzoo.layers.grade_uncertainty import GradeUncertainty
 from clinzoo.layers.horseshoe import Horseshoe
 from clinzoo.layers.mixture_of_experts import MixtureOfExperts
 from clinzoo.layers.operating_point import OperatingPoint
 from clinzoo.layers.quantile_ramps import QuantileRamps
+from clinzoo.layers.radial_spectrum import RadialSpectrum
 from clinzoo.layers.soft_window_summary import SoftWindowSummary
 from clinzoo.layers.standardize import Standardize
 from clinzoo.layers.static_features import StaticFeatures
@@ -25,10 +28,13 @@ __all__ = [
     "ConceptBottleneck",
     "CosineOverlap",
     "DeferGate",
+    "FitImage",
+    "GradeUncertainty",
     "Horseshoe",
     "MixtureOfExperts",
     "OperatingPoint",
     "QuantileRamps",
+    "RadialSpectrum",
     "SoftWindowSummary",
     "Standardize",
     "StaticFeatures",

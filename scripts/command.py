@@ -1,5 +1,6 @@
 """What all commands share: parsing, progress, and how errors end."""
 
+import gc
 import logging
 import os
 import signal
@@ -38,9 +39,10 @@ def execute(
         prog=name,
         config=(tyro.conf.OmitArgPrefixes, tyro.conf.DisallowNone),
     )
-    # TensorFlow reads these when it is imported. oneDNN announces itself whatever the level.
+    # TensorFlow reads this when it is imported.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    # TensorFlow keeps a million objects, and the collector would keep walking through them.
+    gc.set_threshold(100_000)
     log.handlers, log.propagate = [_Handler()], False
     log.setLevel(logging.INFO)
     # A scheduler's SIGTERM then cleans up as Ctrl-C does.

@@ -19,7 +19,7 @@ class Flags:
     """NAME, NAME:PATH or a prepared .npz. It is read with the training data's options, unless
     you give others."""
     out: Path
-    """The CSV file to write, with one row a case."""
+    """The CSV file to write, with one row a case; for dup and uvc, the most uncertain first."""
     overwrite: bool = False
     """Replace --out if it exists."""
     allow_missing: bool = False
@@ -35,6 +35,8 @@ def run(flags: Flags) -> None:
     trained = load_run(flags.run)
     check_free(flags.out, flags.overwrite)
     table = trained.predict(flags.data, allow_missing=flags.allow_missing, **flags.source.given())
+    if "rank" in table:  # second opinions make a worklist
+        table = table.sort_values("rank")
     with new_file(flags.out, flags.overwrite) as draft:
         write_csv(table, draft)
     print(f"Wrote {len(table):,} predictions to {flags.out}")

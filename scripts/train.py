@@ -12,10 +12,10 @@ class Flags:
     """Train a model, test it, and write a run folder."""
 
     model: str
-    """cbm, logistic, lstm, classifier, moe, defer or reject."""
+    """cbm, logistic, lstm, classifier, moe, defer, reject, dup or uvc."""
     encoder: str | None = None
     """Another encoder than the model's usual one: cbm, summaries or lstm for time series, mlp
-    for a table."""
+    for a table, conv or pretrained for images."""
     data: str | None = None
     """NAME, NAME:PATH or a prepared .npz, as in physionet2012:set-a.tar.gz. By default, a
     simulated cohort."""

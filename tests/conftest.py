@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -6,11 +7,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 import clinzoo
 from clinzoo.datasets.sources.simulated_icu import simulate
 
 ROOT = Path(__file__).parents[1]
+
+gc.set_threshold(100_000)  # as the commands do
+threadpool_limits(1)  # each core runs a worker of its own
 
 settings.register_profile("seeded", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("seeded")

@@ -1,5 +1,6 @@
 """How a cohort enters a network."""
 
+import math
 from typing import NamedTuple
 
 import keras
@@ -8,10 +9,11 @@ from numpy.typing import NDArray
 
 from clinzoo.datasets.cohort import Cohort
 from clinzoo.datasets.schema import Schema
-from clinzoo.layers import StaticFeatures
+from clinzoo.layers import Standardize, StaticFeatures
 from clinzoo.layers.tensor import Tensor
 
 _BATCH_CELLS = 1_000_000
+_SCALING_CASES = 256
 
 
 class StaticTerm(NamedTuple):
@@ -23,6 +25,8 @@ class StaticTerm(NamedTuple):
 
 def raw_inputs(schema: Schema) -> dict[str, Tensor]:
     """Returns new Keras inputs for raw clinical values."""
+    if schema.image_size:
+        return {"image": keras.Input((None, None, 3), name="image")}
     if not schema.variables:
         return {"features": keras.Input((len(schema.static_names),), name="features")}
     return {
@@ -49,14 +53,25 @@ def static_layer(schema: Schema, terms: list[StaticTerm]) -> StaticFeatures:
     )
 
 
+def standardized(features: Tensor, inputs: dict[str, Tensor], train: Cohort) -> Tensor:
+    """Returns z-scores of features that nothing trains, by a sample of the training cases."""
+    sample = train.take(np.random.default_rng(0).permutation(len(train))[:_SCALING_CASES])
+    scale = Standardize()
+    scale.adapt(apply(keras.Model(inputs, {"features": features}), sample)["features"])
+    return scale(features)
+
+
 def apply(network: keras.Model, cohort: Cohort) -> dict[str, NDArray[np.float32]]:
     """Returns a network's named outputs for a cohort.
 
     It runs eagerly: tracing a graph would take longer than the one pass that is needed.
     """
-    size = max(1, _BATCH_CELLS // max(1, cohort.series[:1].size + cohort.static[:1].size))
+    inputs = cohort.inputs
+    size = 1 + _BATCH_CELLS // max(1, sum(math.prod(a.shape[1:]) for a in inputs.values()))
     results = [
-        network({name: array[start : start + size] for name, array in cohort.inputs.items()})
+        network(
+            {name: np.asarray(a[start : start + size], np.float32) for name, a in inputs.items()}
+        )
         for start in range(0, max(len(cohort), 1), size)
     ]
     return {

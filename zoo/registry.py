@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
-from clinzoo.datasets.cohort import Cohort
+from clinzoo.datasets.cohort import Cohort, Kind
 from clinzoo.datasets.errors import InputError, unknown
 from clinzoo.settings import Settings
 
@@ -19,16 +19,18 @@ class Part:
         settings: The settings that only it, and other parts that list them, read.
         defaults: Its values for settings left at None. A head's come before an encoder's.
         binary: Whether it needs exactly two classes.
-        table: Whether an encoder reads a table, and not time series.
+        reads: The kind of data that an encoder reads.
         expert: Whether a head needs an expert's answers.
+        raters: Whether a head needs several raters' grades.
     """
 
     location: str
     settings: tuple[str, ...] = ()
     defaults: Mapping[str, Any] = field(default_factory=dict)
     binary: bool = False
-    table: bool = False
+    reads: Kind = "time series"
     expert: bool = False
+    raters: bool = False
 
     def __call__(self, *arguments: Any) -> Any:
         return resolve_name(f"clinzoo.{self.location}")(*arguments)
@@ -42,7 +44,9 @@ _SELECTION = (
     "teacher_share",
     "refit_ridge",
 )
-_LEARNING_RATE = 5e-3
+_DESCENT = {"epochs": 100, "patience": 10, "batch_size": 256, "learning_rate": 5e-3}
+_ON_IMAGES = {"epochs": 30, "patience": 4, "batch_size": 64}
+_OPINION = ("measure", "uncertainty_threshold", "variant", "referable")
 _NETWORK = ("units", "dropout", "l2")
 _GATE = (
     *("method", "gate", "estimator", "defer_cost", "alpha", "fairness"),
@@ -77,7 +81,19 @@ ENCODERS = {
             "l2": 1e-3,
             "learning_rate": 0.015,
         },
-        table=True,
+        reads="a table",
+    ),
+    "conv": Part(
+        "encoders.conv:Conv",
+        _NETWORK,
+        {**_ON_IMAGES, "units": 64, "dropout": 0.3, "l2": 1e-3, "learning_rate": 3e-3},
+        reads="images",
+    ),
+    "pretrained": Part(
+        "encoders.pretrained:Pretrained",
+        (*_NETWORK, "backbone", "fine_tune"),
+        {**_ON_IMAGES, "units": 128, "dropout": 0.3, "l2": 1e-3, "learning_rate": 1e-3},
+        reads="images",
     ),
 }
 
@@ -89,6 +105,8 @@ HEADS = {
     ),
     "defer": Part("heads.deferral:Defer", _GATE, {"method": "confidence"}, expert=True),
     "reject": Part("heads.deferral:Reject", _GATE, {"method": "confidence"}),
+    "dup": Part("heads.opinions:Dup", _OPINION, raters=True),
+    "uvc": Part("heads.opinions:Uvc", _OPINION, raters=True),
 }
 
 
@@ -107,6 +125,8 @@ MODELS = {
     "moe": Model(("moe",)),
     "defer": Model(("defer",)),
     "reject": Model(("reject",)),
+    "dup": Model(("dup",)),
+    "uvc": Model(("uvc",)),
 }
 
 
@@ -119,10 +139,17 @@ def check_names(model: str, encoder: str | None) -> tuple[str, str | None]:
     return model.lower(), encoder.lower() if encoder else MODELS[model.lower()].encoder
 
 
+def needs_raters(model: str) -> bool:
+    """Says whether a model learns from several raters' grades."""
+    return HEADS[MODELS[model.lower()].heads[0]].raters
+
+
 def simulated_source(model: str, encoder: str | None) -> str:
     """Returns the built-in source that suits a model."""
     _, encoder = check_names(model, encoder)
-    return "simulated-icu" if encoder and not ENCODERS[encoder].table else "simulated-expert"
+    table = "gaussians" if needs_raters(model) else "simulated-expert"
+    sources = {"a table": table, "time series": "simulated-icu", "images": "simulated-images"}
+    return sources[ENCODERS[encoder].reads] if encoder else table
 
 
 @dataclass(frozen=True)
@@ -142,14 +169,13 @@ class Architecture:
         encoders = [
             name
             for name, part in ENCODERS.items()
-            if part.table == cohort.is_table and (classes == 2 or not part.binary)
+            if part.reads == cohort.kind and (classes == 2 or not part.binary)
         ]
         if not heads or encoder not in (None, *encoders):
-            data = "is a table" if cohort.is_table else "holds time series"
             general = model if MODELS[model].encoder is None else "classifier"
             raise InputError(
-                f"{cohort.origin.source} {data} with {classes} classes, which --model {model} "
-                f"--encoder {encoder} cannot learn. Use --model {general} --encoder "
+                f"{cohort.origin.source} is {cohort.kind} with {classes} classes, which --model "
+                f"{model} --encoder {encoder} cannot learn. Use --model {general} --encoder "
                 f"{' or '.join(encoders)}."
             )
         return cls(model, encoder or encoders[0], heads[0])
@@ -161,11 +187,7 @@ class Architecture:
 
     def completed(self, settings: Settings) -> Settings:
         """Returns the settings with the parts' defaults filled in."""
-        defaults = {
-            "learning_rate": _LEARNING_RATE,
-            **ENCODERS[self.encoder].defaults,
-            **HEADS[self.head].defaults,
-        }
+        defaults = {**_DESCENT, **ENCODERS[self.encoder].defaults, **HEADS[self.head].defaults}
         return replace(
             settings, **{k: v for k, v in defaults.items() if getattr(settings, k) is None}
         )

@@ -24,14 +24,14 @@ class Settings:
     """The share of patients set aside for the test, if there is no test data."""
     validation_share: float = _within(0.1, 0.01, 0.9)
     """The share of the training patients kept for early stopping and calibration."""
-    epochs: int = _within(100, 1)
-    """The most passes over the training data."""
-    patience: int = _within(10, 1)
-    """Stop after this many epochs without a better validation loss."""
-    batch_size: int = _within(256, 1)
-    """Cases in a batch. Small cohorts get smaller batches, so that an epoch has 8 steps."""
+    epochs: int | None = _within(None, 1)
+    """The most passes over the training data; 100 by default, and for images 30."""
+    patience: int | None = _within(None, 1)
+    """Stop after this many epochs without a better validation loss; 10, and for images 4."""
+    batch_size: int | None = _within(None, 1)
+    """Cases in a batch; 256, and for images 64. Small cohorts get fewer, for 8 steps an epoch."""
     learning_rate: float | None = _within(None, 1e-8, 10)
-    """Adam's learning rate; 0.005 by default, and for mlp 0.015."""
+    """Adam's learning rate; 0.005 by default, and another for mlp and for images."""
     class_weights: bool = True
     """Give both classes the same total weight in the loss."""
 
@@ -63,15 +63,19 @@ class Settings:
     """logistic: the penalty's strength, as a multiple of the default for its kind."""
 
     units: int | None = _within(None, 1, 4096)
-    """lstm, mlp: the size of the hidden state or of each hidden layer; 96 and 64 by default."""
+    """lstm, mlp, conv, pretrained: the size of the hidden state or of each hidden layer."""
     hidden_layers: int | None = _within(None, 0, 20)
     """mlp: the number of hidden layers; 1 by default, and for moe 0."""
     bins: int | None = _within(None, 0, 256)
     """mlp: the quantile bins of each number; 16 by default, and for moe 0."""
     dropout: float | None = _within(None, 0, 0.95)
-    """lstm, mlp: the dropout rate; 0.5 by default."""
+    """lstm, mlp, conv, pretrained: the dropout rate."""
     l2: float | None = _within(None, 0)
-    """lstm, mlp: the ridge penalty on the weights; 0.001 by default."""
+    """lstm, mlp, conv, pretrained: the ridge penalty on the weights."""
+    backbone: str = "hf://timm/resnet18.a1_in1k"
+    """pretrained: a keras-hub preset, by name or as a folder."""
+    fine_tune: bool = False
+    """pretrained: train the backbone too, at a learning rate of 0.0001 by default."""
 
     experts: tuple[int, ...] = (2,)
     """moe: the number of experts. Several numbers make a hierarchy: 2 3 is two groups of three."""
@@ -106,6 +110,16 @@ class Settings:
     expert_accuracy: float = _within(0.95, 0, 1)
     """defer, reject: the simulated expert's accuracy outside its blind spot."""
 
+    measure: Literal["disagreement", "variance", "entropy"] = "disagreement"
+    """dup, uvc: the measure of a case's histogram of grades."""
+    uncertainty_threshold: float | None = _within(None, 1e-6)
+    """dup, uvc: from where the measure counts as a disagreement; 0.3, 2/9 and 0.5 by default."""
+    variant: Literal["e2e", "c", "r", "rc", "p", "pc", "pr", "prc"] = "c"
+    """dup, uvc: end to end, or with p on a classifier's frozen prelogits. r adds a regression on
+    the measure itself (dup), and c calibrates."""
+    referable: str | None = None
+    """dup, uvc: the lowest referable grade in the adjudicated evaluation; by default the third."""
+
     def __post_init__(self) -> None:
         for setting in fields(self):
             value = getattr(self, setting.name)
@@ -128,6 +142,10 @@ class Settings:
         object.__setattr__(self, "experts", experts)
         if not (experts and min(experts) >= 1 and math.prod(experts) <= _MOST_EXPERTS):
             raise InputError(f"--experts must make from 1 to {_MOST_EXPERTS} experts in all.")
+        if self.fine_tune and self.learning_rate is None:
+            object.__setattr__(self, "learning_rate", 1e-4)
+        if self.referable is not None:
+            object.__setattr__(self, "referable", str(self.referable))
         if self.gate == "thresholds" or self.estimator == "concrete":
             if self.method not in (None, "madras"):
                 raise InputError(

@@ -3,25 +3,63 @@
 import math
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from clinzoo.datasets.errors import InputError
 from clinzoo.datasets.grid import MAX_CELLS
+from clinzoo.datasets.images import SIDES, Images, Pixels
 
 
-def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
+def read_arrays(path: Path, without: str = "") -> dict[str, NDArray[Any]]:
     """Returns the arrays of an .npz by name, or that of an .npy under the file's stem."""
-    try:
+    with _explained(path):
         if path.suffix.lower() == ".npy":
             with path.open("rb") as file:
                 return {path.stem: _read(file, path, path.stem)}
         with zipfile.ZipFile(path) as archive:
             names = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
-            return {name: _read(archive.open(f"{name}.npy"), path, name) for name in names}
+            return {n: _read(archive.open(f"{n}.npy"), path, n) for n in names if n != without}
+
+
+def read_images(path: Path) -> Iterator[Pixels]:
+    """Yields the array `images` of an .npz one image at a time; nothing if there is none."""
+    with _explained(path), zipfile.ZipFile(path) as archive:
+        if "images.npy" not in archive.namelist():
+            return
+        with archive.open("images.npy") as file:
+            shape, by_column, dtype = _header(file)
+            square = len(shape) == 4 and shape[1] in SIDES and shape[2:] == (shape[1], 3)
+            if by_column or dtype != np.uint8 or not square:
+                raise InputError(
+                    f"{path}: `images` is {dtype} {list(shape)}. Save a C-ordered uint8 array of "
+                    f"[cases, side, side, 3], with a side from {SIDES[0]} to {SIDES[-1]}."
+                )
+            for _ in range(shape[0]):
+                yield np.frombuffer(file.read(math.prod(shape[1:])), np.uint8).reshape(shape[1:])
+
+
+def append_images(path: Path, images: Images) -> None:
+    """Adds the array `images` to an .npz, one image at a time."""
+    header = {"descr": "|u1", "fortran_order": False, "shape": images.shape}
+    with (
+        zipfile.ZipFile(path, "a") as archive,
+        archive.open("images.npy", "w", force_zip64=True) as file,
+    ):
+        npy.write_array_header_1_0(file, header)
+        file.writelines(image.tobytes() for image in images)
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
     except InputError:
         raise
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
@@ -30,9 +68,13 @@ def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
         ) from None
 
 
-def _read(file: IO[bytes], path: Path, name: str) -> NDArray[Any]:
+def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     old = npy.read_magic(file) == (1, 0)
-    shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
+    return (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
+
+
+def _read(file: IO[bytes], path: Path, name: str) -> NDArray[Any]:
+    shape, _, dtype = _header(file)
     if dtype.hasobject:
         raise InputError(
             f"{path}: `{name}` holds Python objects, which only pickle can load. "

@@ -1,6 +1,7 @@
 """Columns of labels and answers to class numbers."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -47,6 +48,15 @@ def find_classes(table: Table, name: str) -> tuple[str, ...]:
             f"{listing(known, 3)}. A label must be one of at most {MAX_CLASSES} classes."
         )
     return tuple(spellings[key] for key in sorted(spellings, key=natural_key))
+
+
+def check_classes(classes: Sequence[str], path: Path) -> None:
+    """Refuses fewer than two classes, and one that is named twice."""
+    if len(set(map(name_key, classes))) < max(len(classes), 2):
+        raise InputError(
+            f"{path}: one class only, or one twice: {listing(classes)}. Check the labels, or name "
+            "the classes with --classes."
+        )
 
 
 def level_cells(table: Table, name: str) -> "pd.Series[str]":

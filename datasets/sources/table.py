@@ -10,11 +10,13 @@ from clinzoo.datasets.errors import InputError, listing
 from clinzoo.datasets.names import name_key
 from clinzoo.datasets.options import IfPresent
 from clinzoo.datasets.progress import log
-from clinzoo.datasets.reading.cases import read_patients, read_split
-from clinzoo.datasets.reading.classes import BINARY, find_classes, level_cells, read_classes
+from clinzoo.datasets.reading.cases import read_groups, read_patients, read_split
+from clinzoo.datasets.reading.classes import BINARY, check_classes, find_classes, read_classes
+from clinzoo.datasets.reading.grades import count_votes, find_scale
 from clinzoo.datasets.reading.numbers import Decimal, NumberFormat, TextValues
 from clinzoo.datasets.reading.statics import read_statics
-from clinzoo.datasets.reading.table import MISSING, read_table
+from clinzoo.datasets.reading.table import read_table
+from clinzoo.datasets.votes import reference
 
 
 def load(
@@ -25,6 +27,8 @@ def load(
     expert_column: str = IfPresent("expert"),
     group_column: str = IfPresent("group"),
     patient_column: str = IfPresent("patient_id"),
+    rater_columns: Sequence[str] = (),
+    adjudicated_column: str = IfPresent("adjudicated"),
     classes: Sequence[str] | None = None,
     categorical: Sequence[str] = (),
     ignore_columns: Sequence[str] = (),
@@ -33,6 +37,12 @@ def load(
 ) -> Cohort:
     """Reads CSV, TSV, Parquet or xlsx. Every column without a role is a feature."""
     roles = (id_column, label_column, expert_column, group_column, patient_column, *ignore_columns)
+    if rater_columns:
+        roles += (*rater_columns, adjudicated_column)
+    elif not isinstance(adjudicated_column, IfPresent):
+        raise InputError("--adjudicated-column needs --rater-columns. Or use --label-column.")
+    if len(set(map(name_key, rater_columns))) < len(rater_columns):
+        raise InputError("--rater-columns names a column twice. Name each once.")
     required = [name for name in (*roles, *categorical) if not isinstance(name, IfPresent)]
     table = read_table(path, required, hints=roles)
     names = table.others((*roles, "split"))
@@ -46,23 +56,22 @@ def load(
     ids = table.text(id_column) if id_column in table else np.arange(1, len(table) + 1).astype(str)
 
     answered = [name for name in (label_column, expert_column) if name in table]
-    if classes is None:
+    raters = [name for name in rater_columns if name in table]
+    graded = raters + [adjudicated_column] * (bool(rater_columns) and adjudicated_column in table)
+    if classes is None and graded:
+        classes = find_scale(table, graded + answered)
+    elif classes is None:
         classes = find_classes(table, answered[0]) if answered else BINARY
         if classes != BINARY and len(classes) == 2:
             log.info("The risk is that of %r. --classes gives another order.", classes[1])
-    if len(set(map(name_key, classes))) < max(len(classes), 2):
-        raise InputError(
-            f"{path}: one class only, or one twice: {listing(classes)}. Check {label_column!r}, "
-            "or name the classes with --classes."
-        )
-    answers = {name: read_classes(table, name, classes) for name in answered}
-    groups = {}
-    if group_column in table:
-        cells = level_cells(table, group_column)
-        spellings = cells.groupby(cells.map(name_key)).transform("min")
-        groups[str(group_column)] = table.spread(
-            group_column, spellings.mask(cells.str.lower().isin(MISSING), "")
-        )
+    check_classes(classes, path)
+    answers = {name: read_classes(table, name, classes) for name in answered + graded}
+    label, votes = np.full(len(table), np.nan, np.float32), None
+    if raters:
+        grades = np.concatenate([answers[name] for name in raters])
+        case_of = np.tile(np.arange(len(table)), len(raters))
+        votes = count_votes(case_of, grades, (len(table), len(classes)))
+        label = reference(votes, answers.get(adjudicated_column))
     return Cohort(
         ids=ids,
         patients=read_patients(table, patient_column) if patient_column in table else ids,
@@ -70,9 +79,11 @@ def load(
         static=features.values,
         static_names=names,
         categories=features.categories,
-        label=answers.get(label_column, np.full(len(table), np.nan, np.float32)),
+        label=answers.get(label_column, label),
+        votes=votes,
+        adjudicated=answers.get(adjudicated_column),
         expert=answers.get(expert_column),
-        groups=groups,
+        groups=read_groups(table, group_column),
         class_names=classes,
         origin=Origin(
             source=str(path),

@@ -17,7 +17,11 @@ TERMS = [
     {"column": 2, "summary": "share_below", "window_steps": 3, "threshold": 30.0},
     {"column": 0, "summary": "latest"},
 ]
+IMAGES = np.random.default_rng(0).integers(256, size=(3, 6, 9, 3)).astype("float32")
 CASES = {
+    "FitImage": ({"side": 4}, IMAGES),
+    "GradeUncertainty": ({"measure": "variance", "grades": [1, 4]}, np.float32([[0.2, 0.8]])),
+    "RadialSpectrum": ({"rings": 3}, IMAGES),
     "CarryForward": ({}, SERIES),
     "ConceptBottleneck": (
         {"concepts": 2, "l1": 0.5, "cosine": 0.25},

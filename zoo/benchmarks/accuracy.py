@@ -34,7 +34,7 @@ def compare(
     gap and the time ratio are to LightGBM in the same repeat, whose time leaves out the summaries.
     """
     architectures = [Architecture.choose(model, None, data) for model in models]
-    if data.is_table or len(data.class_names) != 2:
+    if data.kind != "time series" or len(data.class_names) != 2:
         raise InputError("This benchmark needs time series with two classes. Give other --data.")
     rows = []
     for repeat, (train, held) in enumerate(_repeats(data, test, repeats)):

@@ -22,9 +22,11 @@ from clinzoo.training.plan import Plan, plan_for
 _TIMED_EPOCHS = 25
 
 
-def scores(model: str, data: Cohort, test: Cohort | None, settings: Settings) -> dict[str, Any]:
+def scores(
+    model: str, data: Cohort, test: Cohort | None, settings: Settings, encoder: str | None = None
+) -> dict[str, Any]:
     """Trains a model without a run folder, and returns its validation and test metrics."""
-    plan = plan_for(Architecture.choose(model, None, data), settings, data, test)
+    plan = plan_for(Architecture.choose(model, encoder, data), settings, data, test)
     fitted = fit(plan)
     parts = {"validation": plan.splits.validation, "test": plan.splits.test}
     found = {
@@ -35,7 +37,7 @@ def scores(model: str, data: Cohort, test: Cohort | None, settings: Settings) ->
 
 
 def compare_methods(
-    data: Cohort, test: Cohort | None, settings: Settings, repeats: int
+    data: Cohort, test: Cohort | None, settings: Settings, repeats: int, encoder: str | None = None
 ) -> pd.DataFrame:
     """Returns each method's system accuracy on the validation split, and its test figures."""
     shown = {
@@ -49,7 +51,9 @@ def compare_methods(
     methods: list[Any] = [settings.method] if settings.method else list(METHODS)
     for method in methods:
         for seed in range(settings.seed, settings.seed + repeats):
-            found = scores("defer", data, test, replace(settings, method=method, seed=seed))
+            found = scores(
+                "defer", data, test, replace(settings, method=method, seed=seed), encoder
+            )
             figures = {label: found["test"].get(key) for label, key in shown.items()}
             rows.append(
                 {"method": method, "validation": found["validation"]["system_accuracy"]} | figures

@@ -10,7 +10,10 @@ def with_spread(rows: pd.DataFrame, digits: Mapping[str, int]) -> pd.DataFrame:
     groups = rows.groupby([name for name in rows.columns if name not in digits], sort=False)
     means, deviations = groups.mean(), groups.std().fillna(0)
     cells = {
-        name: [f"{m:.{n}f} ± {d:.{n}f}" for m, d in zip(means[name], deviations[name], strict=True)]
+        name: [
+            "–" if pd.isna(m) else f"{m:.{n}f} ± {d:.{n}f}"
+            for m, d in zip(means[name], deviations[name], strict=True)
+        ]
         for name, n in digits.items()
     }
     return pd.DataFrame(cells, index=means.index).reset_index()

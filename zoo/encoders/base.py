@@ -21,6 +21,8 @@ class Encoder(ABC):
 
     Attributes:
         network: The current network. `finalize` may replace it.
+        fixed: A tensor in it through which the encoding passes, and up to which nothing is
+            trained. The trainer computes it once.
         selects_terms: Whether it must be trained under a risk head and then given to `finalize`.
         warmup_epochs: Early stopping ignores this many epochs.
         averaging: If above 0, the weights that are validated and kept are a moving average over
@@ -28,6 +30,7 @@ class Encoder(ABC):
     """
 
     network: keras.Model
+    fixed: Tensor = None
     selects_terms = False
     warmup_epochs = 0
     averaging = 0.0

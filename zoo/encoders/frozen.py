@@ -18,6 +18,7 @@ class Frozen(Encoder):
 
     def build(self, train: Cohort) -> None:
         self.network.trainable = False
+        self.fixed = self.network.output["encoding"]
 
     def penalties(self, head_weights: Tensor) -> dict[str, Tensor]:
         return {"l2": keras.regularizers.L2(_L2)(head_weights)}

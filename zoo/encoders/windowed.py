@@ -38,7 +38,7 @@ class Windowed(Encoder):
         """Returns the trained weights, from the features to the logit."""
 
     def build(self, train: Cohort) -> None:
-        self.warmup_epochs = min(self.settings.anneal_epochs, self.settings.epochs - 1)
+        self.warmup_epochs = min(self.settings.anneal_epochs, (self.settings.epochs or 1) - 1)
         self.bank = FeatureBank(self.schema, self.settings.initial_window)
         self.begin_epoch(0)
         self.bank.adapt(train)

@@ -31,14 +31,15 @@ def platt_scaling(labels: NDArray[Any], logits: NDArray[Any]) -> tuple[float, fl
     return float(np.exp(log_slope)), float(level - np.exp(log_slope) * center)
 
 
-def temperature_scaling(labels: NDArray[Any], logits: NDArray[Any]) -> float:
-    """Returns the factor that calibrates `logits [cases, classes]`, under the same prior."""
+def temperature_scaling(targets: NDArray[Any], logits: NDArray[Any]) -> float:
+    """Returns the factor that calibrates the logits, under the same prior.
+
+    Both arrays are `[cases, classes]`. A target is one-hot, or a histogram.
+    """
 
     def loss(log_slope: float) -> float:
         logs = log_softmax(np.exp(log_slope) * logits.astype(float), axis=1)
-        return (log_slope / _SLOPE_PRIOR) ** 2 / 2 - logs[
-            np.arange(len(labels)), labels.astype(int)
-        ].sum()
+        return (log_slope / _SLOPE_PRIOR) ** 2 / 2 - np.sum(targets * logs)
 
     return float(np.exp(minimize_scalar(loss, bounds=(-5, 5)).x))
 

@@ -47,19 +47,36 @@ def bootstrap_interval(
     return None if np.isnan(values).all() else np.nanpercentile(values, (2.5, 97.5)).tolist()
 
 
-def risk_metrics(labels: Array, risk: Array, patients: Array, seed: int) -> dict[str, Any]:
-    """Returns the counts, and the discrimination and calibration; None where undefined."""
+def auroc_with_interval(labels: Array, scores: Array, patients: Array, seed: int) -> dict[str, Any]:
+    """Returns the counts, the AUROC and its interval; None without both classes."""
+    counts = {"cases": len(labels), "positives": int(labels.sum())}
+    if counts["positives"] in (0, len(labels)):
+        return counts | {"auroc": None, "auroc_interval": None}
+    # With the scores ranked once, a resample needs only counts.
+    level_of = np.unique(scores, return_inverse=True)[1] * 2 + labels.astype(int)
+    levels = level_of.max() // 2 + 1
 
-    def resampled_auroc(rows: Array) -> float:
-        return float(auroc(labels[rows], risk[rows])) if np.ptp(labels[rows]) else np.nan
+    def of_rows(rows: Array) -> float:
+        negatives, positives = np.bincount(level_of[rows], minlength=2 * levels).reshape(-1, 2).T
+        pairs = negatives.sum() * positives.sum()
+        return positives @ (negatives.cumsum() - negatives / 2) / pairs if pairs else np.nan
 
-    both_classes = np.ptp(labels) > 0
-    return {
-        "cases": len(labels),
-        "positives": int(labels.sum()),
-        "auroc": float(auroc(labels, risk)) if both_classes else None,
-        "auroc_interval": bootstrap_interval(resampled_auroc, patients, seed),
-        "auprc": float(average_precision_score(labels, risk)) if both_classes else None,
+    return counts | {
+        "auroc": float(auroc(labels, scores)),
+        "auroc_interval": bootstrap_interval(of_rows, patients, seed),
+    }
+
+
+def risk_metrics(
+    labels: Array, risk: Array, patients: Array, seed: int, is_probability: bool = True
+) -> dict[str, Any]:
+    """Returns the counts, the discrimination, and of probabilities the calibration."""
+    metrics = auroc_with_interval(labels, risk, patients, seed)
+    both_classes = metrics["auroc"] is not None
+    metrics["auprc"] = float(average_precision_score(labels, risk)) if both_classes else None
+    if not is_probability:
+        return metrics
+    return metrics | {
         "accuracy": float(np.mean((risk > 0.5) == labels)),
         "brier": float(brier_score_loss(labels, risk, pos_label=1)),
         "mean_risk": float(risk.mean(dtype=float)),

@@ -14,6 +14,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from threadpoolctl import threadpool_limits
 
 from clinzoo.benchmarks.spread import with_spread
 from clinzoo.datasets.cohort import Cohort
@@ -37,7 +38,8 @@ def multi_or_mega(
         raise InputError(f"This experiment needs a table with at least {VIEWS} features.")
     splits = plan_for(Architecture.choose("classifier", None, data), settings, data, test).splits
     seeds = range(settings.seed, settings.seed + repeats)
-    runs = pd.concat(_one_deal(splits.train, splits.test, seed) for seed in seeds)
+    with threadpool_limits(1):  # on small tables, more threads only wait for each other
+        runs = pd.concat(_one_deal(splits.train, splits.test, seed) for seed in seeds)
     return with_spread(runs, {"accuracy": 3, "log-loss": 3})
 
 

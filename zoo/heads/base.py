@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -18,7 +18,15 @@ from clinzoo.settings import Settings
 
 Tensors = Mapping[str, Tensor]
 Arrays = Mapping[str, NDArray[Any]]
-Monitor = tuple[keras.metrics.Metric, str, str]  # with its target's and its output's name
+
+
+class Monitor(NamedTuple):
+    """A metric, with the names of its target, its output, and any target that weighs the cases."""
+
+    metric: keras.metrics.Metric
+    target: str
+    output: str
+    weight: str | None = None
 
 
 class Head(ABC):
@@ -71,13 +79,21 @@ class Head(ABC):
         """Fits its layers, and returns one row an iteration."""
         raise NotImplementedError
 
-    def calibrate(self, validation: Arrays, labels: NDArray[Any]) -> None:
+    def forerunner(self) -> "Head | None":
+        """Returns a head under which the encoder is to be finished first, if it wants one."""
+        return None
+
+    def calibrate(self, outputs: Arrays, validation: Cohort) -> None:
         """Adjusts its weights, given the final network's outputs for the validation data."""
         return
 
     def operate(self, validation: Arrays, calibration: Arrays, cohort: Cohort) -> dict[str, Any]:
         """Sets its operating point on the calibration split `cohort`, and describes it."""
         raise NotImplementedError
+
+    def outcomes(self, outputs: Arrays, cohort: Cohort) -> pd.DataFrame:
+        """Returns the binary `label` and the `score` that its AUROC is about, if it has one."""
+        return pd.DataFrame({"label": cohort.label, "score": outputs.get("risk")})
 
     def tables(self, outputs: Arrays, test: Cohort) -> dict[str, pd.DataFrame]:
         """Returns further tables about the test split, by file stem."""

@@ -38,8 +38,9 @@ class Classes(Head):
     def monitors(self) -> list[Monitor]:
         return accuracy_monitor()
 
-    def calibrate(self, validation: Arrays, labels: NDArray[Any]) -> None:
-        slope = temperature_scaling(labels, validation["logits"])
+    def calibrate(self, outputs: Arrays, validation: Cohort) -> None:
+        targets = np.eye(len(self.schema.class_names))[validation.label.astype(int)]
+        slope = temperature_scaling(targets, outputs["logits"])
         self.classifier.set_weights([slope * w for w in self.classifier.get_weights()])
 
     def columns(self, outputs: Arrays, cohort: Cohort) -> pd.DataFrame:
@@ -53,7 +54,9 @@ class Classes(Head):
 
 def accuracy_monitor() -> list[Monitor]:
     """Follows the accuracy of the output "probabilities"."""
-    return [(keras.metrics.SparseCategoricalAccuracy(name="accuracy"), "label", "probabilities")]
+    return [
+        Monitor(keras.metrics.SparseCategoricalAccuracy(name="accuracy"), "label", "probabilities")
+    ]
 
 
 def class_columns(probabilities: NDArray[Any], cohort: Cohort) -> pd.DataFrame:

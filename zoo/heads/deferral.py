@@ -129,7 +129,7 @@ class Defer(Head):
 
     def monitors(self) -> list[Monitor]:
         rate = keras.metrics.MeanMetricWrapper(lambda _, defer: defer, name="deferral_rate")
-        return [*accuracy_monitor(), (rate, "label", "defer")]
+        return [*accuracy_monitor(), Monitor(rate, "label", "defer")]
 
     def operate(self, validation: Arrays, calibration: Arrays, cohort: Cohort) -> dict[str, Any]:
         probabilities = calibration["probabilities"]

@@ -53,7 +53,9 @@ class Mixture(Head):
         return self.settings.fit_by == "em"
 
     def solve(self, encoding: NDArray[Any], train: Cohort) -> pd.DataFrame:
-        history = fit_em(self.layers[0], encoding, train.label, iterations=self.settings.epochs)
+        history = fit_em(
+            self.layers[0], encoding, train.label, iterations=self.settings.epochs or 1
+        )
         return pd.DataFrame({"epoch": np.arange(len(history)), "loss": np.negative(history)})
 
     def columns(self, outputs: Arrays, cohort: Cohort) -> pd.DataFrame:

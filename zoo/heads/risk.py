@@ -6,7 +6,6 @@ import keras
 import numpy as np
 import pandas as pd
 from keras import ops
-from numpy.typing import NDArray
 
 from clinzoo.datasets.cohort import Cohort
 from clinzoo.evaluation.calibration import platt_scaling
@@ -39,10 +38,10 @@ class Risk(Head):
         return {"cross_entropy": ops.mean(targets["weight"] * losses)}
 
     def monitors(self) -> list[Monitor]:
-        return [(keras.metrics.AUC(num_thresholds=500, name="auroc"), "label", "risk")]
+        return [Monitor(keras.metrics.AUC(num_thresholds=500, name="auroc"), "label", "risk")]
 
-    def calibrate(self, validation: Arrays, labels: NDArray[Any]) -> None:
-        slope, intercept = platt_scaling(labels, validation["logit"])
+    def calibrate(self, outputs: Arrays, validation: Cohort) -> None:
+        slope, intercept = platt_scaling(validation.label, outputs["logit"])
         kernel, bias = self.classifier.get_weights()
         self.classifier.set_weights([slope * kernel, slope * bias + intercept])
 

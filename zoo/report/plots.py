@@ -24,10 +24,13 @@ def figures(
     if "coverage" in tables:
         caption = "Accuracy against coverage on the test split; the dot is this model"
         yield caption, _svg(_coverage(tables["coverage"], test))
+    if "caught" in tables and test["positives"]:
+        yield "Disagreements caught on the test split", _svg(_caught(tables["caught"]))
     if "groups" in test:
         yield "Share deferred by group, on the test split", _svg(_groups(test["groups"]))
     if test.get("auroc") is not None:
         yield "ROC curve on the test split", _svg(_roc(tables["outcomes"]))
+    if test.get("calibration_slope") is not None:
         yield (
             "Calibration on the test split, by tenth of risk",
             _svg(_calibration(tables["outcomes"])),
@@ -47,16 +50,16 @@ def new_axes(x: str, y: str) -> Axes:
 def _roc(predictions: pd.DataFrame) -> Axes:
     axes = new_axes("1 − specificity", "sensitivity")
     axes.plot([0, 1], [0, 1], color=_GREY, linestyle=":")
-    axes.plot(*roc_curve(predictions["label"].astype(int), predictions["risk"])[:2], color=BLUE)
+    axes.plot(*roc_curve(predictions["label"].astype(int), predictions["score"])[:2], color=BLUE)
     return axes
 
 
 def _calibration(predictions: pd.DataFrame) -> Axes:
-    tenth = np.ceil(10 * predictions["risk"].rank(pct=True))
-    means = predictions[["risk", "label"]].astype(float).groupby(tenth).mean()
+    tenth = np.ceil(10 * predictions["score"].rank(pct=True))
+    means = predictions[["score", "label"]].astype(float).groupby(tenth).mean()
     axes = new_axes("predicted risk", "observed rate")
     axes.plot(*[[0, means.max().max()]] * 2, color=_GREY, linestyle=":")
-    axes.plot(means["risk"], means["label"], "o-", color=BLUE, markersize=4)
+    axes.plot(means["score"], means["label"], "o-", color=BLUE, markersize=4)
     return axes
 
 
@@ -71,6 +74,15 @@ def _coverage(curve: pd.DataFrame, test: Mapping[str, Any]) -> Axes:
         key, color = "system_accuracy", BLUE
     axes.plot([1 - test["deferral_rate"]], [test[key]], "o", color=color)
     axes.legend(frameon=False)
+    return axes
+
+
+def _caught(curve: pd.DataFrame) -> Axes:
+    axes = new_axes("share of cases with a second opinion", "share of disagreements caught")
+    axes.plot(curve["referred"], curve["at_best"], "--", color=RED, label="at best")
+    axes.plot(curve["referred"], curve["caught"], color=BLUE, label="by the model's rank")
+    axes.plot([0, 1], [0, 1], color=_GREY, linestyle=":", label="at random")
+    axes.legend(frameon=False, loc="lower right")
     return axes
 
 

@@ -48,20 +48,12 @@ def print_cohort(flow: pd.DataFrame, variables: pd.DataFrame, ignored: dict[str,
     if len(flow):
         rows = [(r.rule, f"{r.removed:,}", f"{r.left:,}") for r in flow.itertuples()]
         print_table(["cohort", "removed", "left"], rows)
-    print_table(
-        ["variable", "unit", "coverage", "median", "implausible"],
-        [
-            (
-                name,
-                unit,
-                f"{coverage:.0%}",
-                "–" if pd.isna(median) else f"{median:.4g}",
-                f"{dropped:,}",
-            )
-            for name, unit, coverage, median, dropped in variables.fillna({"unit": ""}).to_numpy()
-        ],
-        text_columns=2,
-    )
+    measured = [
+        (name, unit, f"{share:.0%}", "–" if pd.isna(median) else f"{median:.4g}", f"{dropped:,}")
+        for name, unit, share, median, dropped in variables.fillna({"unit": ""}).to_numpy()
+    ]
+    if measured:
+        print_table(["variable", "unit", "coverage", "median", "implausible"], measured, 2)
     for reason, count in ignored.items():
         if count:
             say(f"Not used: {count:,} rows {reason}.")

@@ -15,6 +15,7 @@ _FEW_CASES = 25
 _METRICS = {
     "cases": ("cases", ","),
     "positives": ("positive", ","),
+    "single_rater_cases": ("left out, with one rater", ","),
     "system_accuracy": ("system accuracy", ".3f"),
     "model_accuracy": ("model alone", ".3f"),
     "expert_accuracy": ("expert alone", ".3f"),
@@ -27,6 +28,12 @@ _METRICS = {
     "auprc": ("AUPRC", ".3f"),
     "brier": ("Brier score", ".3f"),
     "calibration_slope": ("calibration slope", ".2f"),
+    "bias": ("bias of the score", "+.3f"),
+}
+_OTHER_TARGETS = {
+    "oracles": "the oracle of {}",
+    "other_measures": "raters' {}",
+    "adjudicated": "adjudicated: {}",
 }
 _BY_GROUP = {
     "cases": ("cases", ","),
@@ -60,8 +67,13 @@ def headline(test: Mapping[str, Any]) -> str:
         return f"Test accuracy {with_interval('accuracy')} on {cases}."
     if test["auroc"] is None:
         return f"The test AUROC is undefined: all {cases} are of one class."
+    text = f"Test AUROC {with_interval('auroc')} on {cases}"
+    if "caught" not in test:
+        return f"{text}, {test['positives']:,} of them positive."
+    referred, caught = (test["caught"][key][2] for key in ("referred", "caught"))
     return (
-        f"Test AUROC {with_interval('auroc')} on {cases}, {test['positives']:,} of them positive."
+        f"{text}; the raters disagreed on {test['positives']:,}. Second opinions for the top "
+        f"{referred:.0%} of cases catch {caught:.0%} of those, against {referred:.0%} at random."
     )
 
 
@@ -110,7 +122,9 @@ def data_note(config: Mapping[str, Any]) -> str:
     test = named(config["test_data"]) if config["test_data"] else "patients set aside from it"
     scored = config["simulated_expert"] and config["head"] in ("defer", "reject")
     expert = " The expert is simulated." * scored
-    return f"Trained on {named(config['data'])}; tested on {test}.{expert}"
+    rated = config["data"]["simulated_raters"] and config["head"] in ("dup", "uvc")
+    raters = " The raters are simulated." * rated
+    return f"Trained on {named(config['data'])}; tested on {test}.{expert}{raters}"
 
 
 def metric_rows(metrics: Mapping[str, Mapping[str, Any]]) -> Rows:
@@ -124,7 +138,7 @@ def metric_rows(metrics: Mapping[str, Mapping[str, Any]]) -> Rows:
 
 
 def text_tables(test: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> dict[str, Rows]:
-    """Returns the tables that the run has, of "concepts", "groups" and "experts"."""
+    """Returns the tables that the run has, of "concepts", "groups", "targets" and "experts"."""
     found = {}
     if "concepts" in tables:
         terms = tables["concepts"][["concept", "description", "weight"]].to_numpy()
@@ -140,6 +154,19 @@ def text_tables(test: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> 
             ]
             for attribute, groups in test["groups"].items()
             for name, group in groups.items()
+        ]
+    if "other_measures" in test:
+        found["targets"] = [
+            ["also on the test split", "cases", "positive", "AUROC", "95% interval"]
+        ] + [
+            [
+                label.format(name.replace("_lowest", " is the lowest grade")),
+                *(f"{result[count]:,}" for count in ("cases", "positives")),
+                _cell(result["auroc"], ".3f"),
+                " to ".join(f"{end:.3f}" for end in result["auroc_interval"] or ()) or "–",
+            ]
+            for key, label in _OTHER_TARGETS.items()
+            for name, result in test.get(key, {}).items()
         ]
     if "experts" in tables:
         found["experts"] = [["expert, and what sets its test cases apart", "share", "accuracy"]] + [

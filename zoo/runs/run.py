@@ -13,6 +13,7 @@ from clinzoo.datasets.errors import InputError
 from clinzoo.datasets.progress import stage
 from clinzoo.datasets.registry import Source
 from clinzoo.datasets.schema import Schema
+from clinzoo.datasets.startup import import_tensorflow
 from clinzoo.registry import HEADS
 from clinzoo.runs.csv_files import read_csv
 from clinzoo.runs.folder import is_draft, is_run
@@ -96,6 +97,7 @@ class Run:
         elif options:
             raise InputError(f"{', '.join(options)}: options are for a source, not for a Cohort.")
         cohort = self.schema.align(data, allow_missing)
+        import_tensorflow()
         with stage(f"Predicting {len(cohort):,} cases"):
             from clinzoo.inputs import apply
             from clinzoo.runs.predictions import prediction_table

@@ -45,6 +45,8 @@ def write_run(plan: Plan, folder: Path) -> None:
             metrics = {name: fitted.head.score(outputs[name], c) for name, c in splits.items()}
             tables = fitted.tables | fitted.head.tables(outputs["test"], splits["test"])
         board.finish(asdict(plan.architecture) | plan.settings_in_use(), metrics, tables)
+        if plan.splits.test.images is not None and "uncertainty" in outputs["test"]:
+            board.show_extremes(plan.splits.test.images, outputs["test"]["uncertainty"])
 
     config = _config(plan) | {"operating_point": fitted.operating_point}
     members = [pd.DataFrame({"id": c.ids, "split": name}) for name, c in splits.items()]
@@ -55,9 +57,7 @@ def write_run(plan: Plan, folder: Path) -> None:
         "variables": variable_table(plan.data),
     }
     with stage("Saving"):
-        outcomes = pd.DataFrame(
-            {"label": splits["test"].label, "risk": outputs["test"].get("risk")}
-        )
+        outcomes = fitted.head.outcomes(outputs["test"], splits["test"])
         page = render_page(config, metrics, tables | {"outcomes": outcomes})
         for stem, table in tables.items():
             write_csv(table, folder / f"{stem}.csv")

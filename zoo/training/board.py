@@ -9,12 +9,16 @@ import keras
 import numpy as np
 import pandas as pd
 import tensorflow as tf
+from numpy.typing import NDArray
 from tensorboard.plugins.hparams import api as hp
 
+from clinzoo.datasets.images import Images
 from clinzoo.encoders.base import Encoder
 from clinzoo.report.wording import text_tables
 
 _HISTOGRAM_EPOCHS = 5
+_HISTOGRAM_VALUES = 10_000
+_IMAGES = 12
 _FIGURES = (
     *("auroc", "auprc", "brier", "accuracy", "system_accuracy", "model_accuracy"),
     *("expert_accuracy", "kept_accuracy", "deferral_rate", "disparate_impact"),
@@ -49,7 +53,9 @@ class Board:
                     if not np.ndim(value):
                         tf.summary.scalar(tag, value)
                     elif epoch % _HISTOGRAM_EPOCHS == 0 and np.isfinite(value).all():
-                        tf.summary.histogram(tag, value)
+                        tf.summary.histogram(
+                            tag, value.ravel()[:: 1 + value.size // _HISTOGRAM_VALUES]
+                        )
 
         return keras.callbacks.LambdaCallback(on_epoch_end=log_epoch)
 
@@ -87,10 +93,23 @@ class Board:
                     if not np.isnan(row[name]):
                         step = round(100 * row["coverage"])
                         tf.summary.scalar(f"test_by_percent_kept/{name}", row[name], step)
+        for row in tables.get("caught", pd.DataFrame()).dropna().to_dict("records"):
+            with self.writers[""].as_default(round(100 * row["referred"])):
+                tf.summary.scalar("test_by_percent_referred/caught", row["caught"])
         if "val_loss" not in (solved := tables["history"]):  # no callback has followed it
             with self.writers["train"].as_default():
                 for epoch, loss in zip(solved["epoch"], solved["loss"], strict=True):
                     tf.summary.scalar("head_loss/total", loss, epoch)
+
+    def show_extremes(self, images: Images, uncertainty: NDArray[Any]) -> None:
+        """Logs the most and the least uncertain images, each as a sheet in reading order."""
+        order = np.argsort(uncertainty)
+        with self.writers[""].as_default(0):
+            for name, rows in (("most", order[::-1]), ("least", order)):
+                tiles = np.zeros((_IMAGES, *images.shape[1:]), np.uint8)
+                tiles[: len(rows)] = np.asarray(images[rows[:_IMAGES]])
+                sheet = np.vstack([np.hstack(row) for row in np.split(tiles, 3)])
+                tf.summary.image(f"test_images/{name}_uncertain", sheet[None])
 
     def close(self) -> None:
         for writer in self.writers.values():

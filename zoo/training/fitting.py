@@ -33,7 +33,7 @@ def fit(plan: Plan, board: Board | None = None) -> Fitted:
     """Trains the encoder and the head together, or where they cannot be, one after the other.
 
     Terms are selected for their worth to a plain classifier, and EM needs a fixed encoding. In
-    both cases the encoder is finished under a plain head first.
+    both cases the encoder is finished under a plain head first. A head may also ask for that.
     """
     architecture, settings, schema = plan.architecture, plan.settings, plan.schema
     train, validation, calibration = (
@@ -45,8 +45,9 @@ def fit(plan: Plan, board: Board | None = None) -> Fitted:
     encoder: Encoder = ENCODERS[architecture.encoder](schema, settings)
     head: Head = HEADS[architecture.head](schema, settings)
     plain = "risk" if len(schema.class_names) == 2 else "classes"
-    in_stages = architecture.head != plain and (encoder.selects_terms or head.solves_itself)
-    first: Head = HEADS[plain](schema, settings) if in_stages else head
+    needs_plain = architecture.head != plain and (encoder.selects_terms or head.solves_itself)
+    first: Head = HEADS[plain](schema, settings) if needs_plain else head.forerunner() or head
+    in_stages = first is not head
 
     encoder.build(train)
     network = _join(encoder, first, train)
@@ -56,7 +57,7 @@ def fit(plan: Plan, board: Board | None = None) -> Fitted:
         readout = encoder.finalize(first.readout, train, validation)
         network = _join(encoder, first, train)
         first.readout = readout
-    first.calibrate(apply(network, validation), validation.label)
+    first.calibrate(apply(network, validation), validation)
 
     if in_stages:
         frozen = Frozen(encoder)
@@ -68,6 +69,7 @@ def fit(plan: Plan, board: Board | None = None) -> Fitted:
                 history = head.solve(apply(encoder.network, train)["encoding"], train)
         else:
             history = descend(architecture.model, network, frozen, head, train, validation, board)
+        head.calibrate(apply(network, validation), validation)
         tables = {"encoder_history": tables["history"], "history": history}
 
     point = None

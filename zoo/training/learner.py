@@ -41,8 +41,8 @@ class Learner(keras.Model):
     def compute_metrics(
         self, x: Any, y: Tensors, y_pred: Tensors, sample_weight: None = None
     ) -> dict[str, Tensor]:
-        for metric, target, output in self.monitors:
-            metric.update_state(y[target], y_pred[output])
+        for metric, target, output, weight in self.monitors:
+            metric.update_state(y[target], y_pred[output], weight and y[weight])
         return self.get_metrics_result()
 
     def _parts(self, targets: Tensors, outputs: Tensors) -> dict[str, Tensor]:

@@ -16,7 +16,8 @@ from clinzoo.datasets.registry import Source
 from clinzoo.datasets.schema import Schema
 from clinzoo.datasets.splits import Splits, hold_out, split_cohort
 from clinzoo.evaluation.deferral import measurable_groups
-from clinzoo.registry import HEADS, Architecture, simulated_source
+from clinzoo.evaluation.opinions import check_raters, usual_threshold
+from clinzoo.registry import HEADS, Architecture, needs_raters, simulated_source
 from clinzoo.settings import Settings
 
 Data = Cohort | str | Path
@@ -51,7 +52,7 @@ def make_plan(
     if data is None:
         data = simulated_source(model, encoder)
         log.info("No --data was given, so this trains on the simulated cohort %s.", data)
-    cohort, test = read_data(data, test_data, options)
+    cohort, test = read_data(data, test_data, options, {"blur": needs_raters(model)})
     architecture = Architecture.choose(model, encoder, cohort)
     if idle := [name for name in settings.changed() if architecture.ignores(name)]:
         names = ", ".join(map(flag, idle))
@@ -71,7 +72,10 @@ def plan_for(
 ) -> Plan:
     """Splits cohorts that are already read, and checks that they can train the model."""
     source = cohort.origin.source
-    if np.isnan(cohort.static if cohort.is_table else cohort.series).all():
+    if (
+        cohort.images is None
+        and np.isnan(cohort.static if cohort.is_table else cohort.series).all()
+    ):
         raise InputError(f"{source} has no measurement to learn from. Check it, and any --hours.")
     splits = split_cohort(
         cohort,
@@ -100,6 +104,8 @@ def plan_for(
             f"{source} have none. Name their column with --expert-column, try --simulate-expert, "
             "or use --model reject, which needs no expert."
         )
+    if HEADS[architecture.head].raters:
+        settings = _for_raters(architecture, settings, splits)
     if settings.fairness:
         measurable_groups(splits.train)
     return Plan(
@@ -110,6 +116,16 @@ def plan_for(
         splits,
         Schema.of(splits.train),
     )
+
+
+def _for_raters(architecture: Architecture, settings: Settings, splits: Splits) -> Settings:
+    """Checks the grades, and settles the threshold, so that later data is judged by the same."""
+    if architecture.head == "uvc" and "r" in settings.variant:
+        raise InputError("uvc has no regression to add. Use --variant e2e, c, p or pc.")
+    usual = usual_threshold(splits.train, settings.measure)
+    settings = replace(settings, uncertainty_threshold=settings.uncertainty_threshold or usual)
+    check_raters(splits, settings)
+    return settings
 
 
 def _sort_keywords(keywords: Mapping[str, Any]) -> tuple[Settings, dict[str, Any]]:
@@ -124,9 +140,15 @@ def _sort_keywords(keywords: Mapping[str, Any]) -> tuple[Settings, dict[str, Any
 
 
 def read_data(
-    data: Data, test_data: Data | None, options: Mapping[str, Any]
+    data: Data,
+    test_data: Data | None,
+    options: Mapping[str, Any],
+    usual: Mapping[str, Any] | None = None,
 ) -> tuple[Cohort, Cohort | None]:
-    """Gives each source the options that it takes. The test data follows the training data."""
+    """Gives each source the options that it takes, and else any `usual` ones that it knows.
+
+    The test data follows the training data.
+    """
     first = data if isinstance(data, Cohort) else Source.parse(data)
     second = test_data if isinstance(test_data, Cohort | None) else Source.parse(test_data)
     for_test = {
@@ -134,10 +156,12 @@ def read_data(
     }
     if isinstance(first, Source):
         first = first.load(
-            {k: v for k, v in options.items() if k in first.defaults or k not in for_test}
+            {k: v for k, v in options.items() if k in first.defaults or k not in for_test}, usual
         )
     elif idle := options.keys() - for_test.keys():
         raise InputError(f"{', '.join(idle)}: options are for a source, not for a Cohort.")
     if isinstance(second, Source):
-        second = second.load(for_test, like={**first.origin.options, **first.window})
+        second = second.load(
+            for_test, like={**(usual or {}), **first.origin.options, **first.window}
+        )
     return first, second

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from clinzoo.datasets.progress import log
+from clinzoo.datasets.startup import import_tensorflow
 from clinzoo.registry import check_names
 from clinzoo.report.wording import cautions
 from clinzoo.runs.folder import check_folder, new_folder, next_folder
@@ -25,7 +26,7 @@ def train(
     """Trains a model, tests it, and writes its run folder.
 
     Args:
-        model: "cbm", "logistic", "lstm", "classifier", "moe", "defer" or "reject".
+        model: "cbm", "logistic", "lstm", "classifier", "moe", "defer", "reject", "dup" or "uvc".
         data: A cohort or a source. By default, a built-in simulated cohort.
         test_data: A cohort or a source. By default, a share of `data`'s patients.
         encoder: Another encoder than the model's usual one.
@@ -45,6 +46,7 @@ def train(
     folder = folder or next_folder(plan.architecture.model)
     with new_folder(folder, overwrite) as draft:
         # TensorFlow takes seconds to import, so it waits until the input is known to be good.
+        import_tensorflow()
         from clinzoo.runs.writing import write_run
 
         write_run(plan, draft)

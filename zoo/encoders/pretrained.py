@@ -1,0 +1,66 @@
+"""An ImageNet backbone from keras-hub, frozen or fine-tuned."""
+
+import keras
+from keras import ops
+
+from clinzoo.datasets.cohort import Cohort
+from clinzoo.datasets.errors import InputError
+from clinzoo.datasets.progress import stage
+from clinzoo.encoders.base import Encoder
+from clinzoo.inputs import raw_inputs, standardized
+from clinzoo.layers import FitImage
+from clinzoo.layers.tensor import Tensor
+
+# A backbone shrinks an image 32-fold, and would leave a single place of a thumbnail.
+_LEAST_SIDE = 64
+
+
+class Pretrained(Encoder):
+    """Gives a hidden layer on the backbone's pooled features. Frozen, they are computed once."""
+
+    averaging = 0.9
+
+    def build(self, train: Cohort) -> None:
+        side = max(self.schema.image_size, _LEAST_SIDE)
+        backbone, rescale = _load(self.settings.backbone, side)
+        for layer in backbone.layers:
+            # Small batches of other images would spoil the normalisation's statistics.
+            normalises = isinstance(layer, keras.layers.BatchNormalization)
+            layer.trainable = self.settings.fine_tune and not normalises
+        inputs = raw_inputs(self.schema)
+        pixels = keras.layers.Resizing(side, side)(
+            FitImage(self.schema.image_size)(inputs["image"])
+        )
+        maps = backbone(rescale(pixels))
+        pooled = ops.mean(maps, axis=tuple(range(1, len(maps.shape) - 1)))
+        features = standardized(pooled, inputs, train)
+        self.fixed = None if self.settings.fine_tune else features
+        self.hidden = keras.layers.Dense(self.settings.units, "relu", name="hidden")
+        encoding = self.hidden(keras.layers.Dropout(self.settings.dropout)(features))
+        self.network = keras.Model(inputs, {"encoding": encoding}, name="encoder")
+
+    def penalties(self, head_weights: Tensor) -> dict[str, Tensor]:
+        return {"l2": keras.regularizers.L2(self.settings.l2)(self.hidden.kernel)}
+
+
+def _load(preset: str, side: int) -> tuple[keras.Model, keras.layers.Layer]:
+    """The backbone as a plain model, which a run opens without keras-hub, and its pixel scaling."""
+    try:
+        import keras_hub
+    except ImportError:
+        raise InputError(
+            "--encoder pretrained needs keras-hub. Install clinzoo[pretrained]."
+        ) from None
+    with stage(f"Loading {preset}"):
+        try:
+            backbone = keras_hub.models.Backbone.from_preset(preset, image_shape=(side, side, 3))
+            converter = keras_hub.layers.ImageConverter.from_preset(preset)
+        # It passes on the errors of each hub's client.
+        except Exception as error:
+            cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+            raise InputError(
+                f"Could not load the backbone {preset} ({cause}). Check the connection, or give "
+                "--backbone the folder of an image preset."
+            ) from None
+    rescale = keras.layers.Rescaling(converter.scale or 1.0, converter.offset or 0.0)
+    return keras.Model(backbone.input, backbone.output, name="backbone"), rescale
