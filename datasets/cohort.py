@@ -191,9 +191,10 @@ class Cohort:
         )
 
     def fingerprint(self) -> str:
-        """Returns a SHA-256 of the names, ids, values, labels and answers."""
+        """Returns a SHA-256 of the names, ids, values, labels, answers, patients and groups."""
         digest = hashlib.sha256(repr((self.variables, self.static_names)).encode())
-        digest.update("\n".join(self.ids).encode())
+        for texts in (self.ids, self.patients, self.split, *self.groups.values()):
+            digest.update("\n".join(() if texts is None else texts).encode())
         for image in self.images or ():
             digest.update(image.tobytes())
         for name in ("series", "static", "label", *ANSWERS):

@@ -41,7 +41,7 @@ SOURCES = {
 }
 
 # These describe one set of files, so they do not pass from training data to other data.
-_NOT_INHERITED = ("labels", "date_order", "decimal")
+NOT_INHERITED = ("labels", "date_order", "decimal")
 _PATHS = ("variables", "items", "labels")
 
 
@@ -86,9 +86,7 @@ class Source:
             accepted = ", ".join(map(flag, defaults)) or "no options"
             raise InputError(f"Leave out {', '.join(foreign)}: {self.name} takes {accepted}.")
         options = SourceOptions(**options).given()
-        inherited = {
-            k: _inherited(k, v) for k, v in (like or {}).items() if k not in _NOT_INHERITED
-        }
+        inherited = {k: _inherited(k, v) for k, v in (like or {}).items() if k not in NOT_INHERITED}
         chosen = {name: options.get(name, inherited.get(name, d)) for name, d in defaults.items()}
         cohort = self.read(*([self.path] if self.path else []), **chosen)
         used = {name: _stored(name, value) for name, value in chosen.items() if value is not None}

@@ -60,12 +60,13 @@ class Schema:
     def kind(self) -> Kind:
         return kind_of(self.variables, self.image_size)
 
-    def align(self, cohort: Cohort, allow_missing: bool = False) -> Cohort:
+    def align(self, cohort: Cohort, allow_missing: bool = False, quietly: bool = False) -> Cohort:
         """Returns the cohort with this schema's columns, order and category codes.
 
         Args:
             cohort: Its columns are matched by name, whatever their letter case and spaces.
             allow_missing: Whether an absent column counts as never measured, or is an error.
+            quietly: Whether to leave out the warnings about absent columns and unusual values.
         """
         source = cohort.origin.source
         if cohort.kind != self.kind:
@@ -95,7 +96,7 @@ class Schema:
                 f"{source} lacks {listing(absent, 40)}, which the training data had. Add or rename "
                 "these variables, or pass --allow-missing to count them as never measured."
             )
-        if absent:
+        if absent and not quietly:
             log.warning("%s lacks %s: counted as never measured.", source, listing(absent))
         static = _gather(cohort.static, statics)
         for column, (name, at) in enumerate(statics.items()):
@@ -113,7 +114,8 @@ class Schema:
             class_names=self.class_names,
             votes=cohort.votes if answered else None,
         )
-        self._warn_of_shift(aligned)
+        if not quietly:
+            self._warn_of_shift(aligned)
         return aligned
 
     def _recode(

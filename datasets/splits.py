@@ -59,11 +59,9 @@ def split_cohort(
 
 def hold_out(cohort: Cohort, share: float, seed: int) -> tuple[Cohort, Cohort]:
     """Returns the rest, and a share of the patients that has the same mix of classes."""
-    patients, patient_of = np.unique(cohort.patients, return_inverse=True)
-    worst = np.zeros(len(patients), int)
-    np.maximum.at(worst, patient_of, cohort.label.astype(int))
+    patient_of, worst = _patients(cohort)
     random = np.random.default_rng(seed)
-    held = np.zeros(len(patients), bool)
+    held = np.zeros(len(worst), bool)
     too_few = []
     for label in np.unique(cohort.label)[::-1]:
         members = np.flatnonzero(worst == label)
@@ -79,6 +77,27 @@ def hold_out(cohort: Cohort, share: float, seed: int) -> tuple[Cohort, Cohort]:
             "into training, validation and test. Use data with at least 3 of each class."
         )
     return cohort.take(~held[patient_of]), cohort.take(held[patient_of])
+
+
+def folds_of(
+    cohort: Cohort, folds: int, seed: int
+) -> list[tuple[NDArray[np.intp], NDArray[np.intp]]]:
+    """Returns each fold's training and test positions: whole patients, with like mixes of classes."""
+    check_labels(cohort)
+    if folds > (patients := len(np.unique(cohort.patients))):
+        raise InputError(f"{cohort.origin.source} has {patients} patients. Give fewer --folds.")
+    patient_of, worst = _patients(cohort)
+    shuffled = np.random.default_rng(seed).permutation(len(worst))
+    fold_of = np.argsort(shuffled[np.argsort(worst[shuffled], kind="stable")])[patient_of] % folds
+    return [(np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in range(folds)]
+
+
+def _patients(cohort: Cohort) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Each case's patient by number, and each patient's highest label."""
+    patients, patient_of = np.unique(cohort.patients, return_inverse=True)
+    worst = np.zeros(len(patients), np.intp)
+    np.maximum.at(worst, patient_of, cohort.label.astype(int))
+    return patient_of, worst
 
 
 def check_labels(cohort: Cohort, part: str = "") -> None:

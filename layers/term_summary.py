@@ -23,7 +23,7 @@ class TermSummary(keras.layers.Layer):
     Args:
         terms: One mapping a term, with `column` (the variable's position), `summary`, and where
             the summary takes them `window_steps` and `threshold` (in clinical units).
-        softness: The thresholds' temperature, in standard deviations.
+        softness: The thresholds' temperature, in standard deviations, unless a term has its own.
         clip: The largest z-score of a value.
 
     Shapes:
@@ -72,6 +72,7 @@ class TermSummary(keras.layers.Layer):
         kinds = np.array([term["summary"] for term in self.terms])
         lengths = np.array([term.get("window_steps", steps) for term in self.terms])
         levels = np.array([[term.get("threshold", 0.0) for term in self.terms]])
+        softness = np.array([term.get("softness", self.softness) for term in self.terms])
         scores = self.standardize(ops.take(series, columns, axis=2))
         thresholds = self.standardize(ops.convert_to_tensor(levels, self.compute_dtype))[0]
         groups = {kind: np.flatnonzero(kinds == kind) for kind in sorted(set(kinds))}
@@ -82,7 +83,7 @@ class TermSummary(keras.layers.Layer):
                 View.of(ops.take(scores, members, axis=2)),
                 window=ops.cast(inside, scores.dtype),
                 threshold=ops.take(thresholds, members)[:, None, None],
-                softness=self.softness,
+                softness=ops.cast(softness[members, None, None], scores.dtype),
             )
             results.append(SUMMARIES[kind].compute(view))
         order = np.argsort(np.concatenate(list(groups.values())))

@@ -1,112 +1,99 @@
-"""Measure the figures that the manual reports."""
+"""Measure the figures that the manual reports, and run the sources' experiments."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from pkgutil import resolve_name
 
 import tyro
 
-from clinzoo.datasets.errors import InputError
+from clinzoo.datasets.errors import unknown
 from clinzoo.datasets.options import SourceOptions
-from clinzoo.datasets.startup import import_tensorflow
 from clinzoo.scripts.command import execute
-from clinzoo.settings import Settings
+from clinzoo.settings import Settings, Workers
 
-if TYPE_CHECKING:
-    import pandas as pd
+# Each is a function from a `Setup` to a table.
+BENCHMARKS = {
+    "accuracy": "benchmarks.accuracy:accuracy",
+    "sizes": "benchmarks.accuracy:sizes",
+    "ablation": "benchmarks.accuracy:ablation",
+    "travel": "benchmarks.accuracy:travel",
+    "deferral": "benchmarks.deferral:methods",
+    "opinions": "benchmarks.opinions:opinions",
+    "fit-time": "benchmarks.accuracy:fit_time",
+    "step-time": "benchmarks.step:step_time",
+    "deferral-time": "benchmarks.deferral:fit_time",
+    "report-time": "benchmarks.overheads:report_time",
+    "workers": "benchmarks.overheads:workers",
+    "scaling": "benchmarks.scaling:scaling",
+    "extraction": "benchmarks.extraction:extraction",
+    "pipeline": "benchmarks.pipeline:pipeline",
+    "concepts": "experiments.paper:concepts",
+    "selection": "experiments.paper:selection",
+    "weights": "experiments.paper:weights",
+    "baselines": "experiments.paper:baselines",
+    "checks": "experiments.paper:checks",
+    "costs": "experiments.costs:costs",
+    "multi-mega": "experiments.multi_mega:multi_or_mega",
+}
 
 
 @dataclass(frozen=True)
 class Flags:
-    """Measure the figures that the manual reports."""
+    """Measure the figures that the manual reports, and run the sources' experiments."""
 
-    data: str
+    what: tyro.conf.Positional[str] = "accuracy"
+    """Of accuracy: accuracy, sizes, ablation, travel, deferral, opinions. Of time and memory:
+    fit-time, step-time, deferral-time, report-time, workers, scaling, extraction, pipeline. From
+    the sources: concepts, selection, weights, baselines, checks, costs, multi-mega."""
+    data: str = "simulated-icu"
     """NAME, NAME:PATH or a prepared .npz; for extraction, mimic3:PATH of the demo."""
-    what: tyro.conf.Positional[
-        Literal[
-            "accuracy",
-            "extraction",
-            "deferral",
-            "deferral-time",
-            "costs",
-            "multi-mega",
-            "opinions",
-            "pipeline",
-        ]
-    ] = "accuracy"
-    """Risk models beside LightGBM; reading MIMIC-III beside a bare scan; the methods of deferring;
-    their time beside plain Keras; defer and reject over costs; Multi against Mega; dup beside uvc;
-    or the image pipeline beside the model."""
-    repeats: int = 5
-    """The number of seeds, folds or timed runs."""
     test_data: str | None = None
-    """The test data. Without it, accuracy cross-validates inside --data."""
-    models: tuple[str, ...] = ("cbm", "logistic", "lstm")
-    """accuracy: the models to measure."""
+    """The test data, written like --data. By default, a share of the patients is set aside."""
+    repeats: int | None = None
+    """The number of seeds or timed runs; 5 by default, and 6 for the paper's experiments."""
+    folds: int | None = None
+    """Cross-validate by patient, in this many folds."""
+    models: tuple[str, ...] = ("ebm", "cbm", "paper", "logistic", "lstm")
+    """accuracy, fit-time: what to measure beside LightGBM; paper and gradient are cbm's recipes."""
     encoder: str | None = None
     """deferral, opinions: another encoder than the usual one."""
+    site: str = "ICUType"
+    """travel: the categorical static whose levels are left out in turn."""
     chart_rows: tuple[int, ...] = (3_000_000, 30_000_000)
     """extraction: the sizes to replicate the demo to."""
-    out: Path = Path("costs.png")
-    """costs: the PNG file of the figure."""
+    out: Path | None = None
+    """The folder of the table, any figure and the finished fits, which a later command reuses. By
+    default, a fresh numbered one under benchmarks/."""
     overwrite: bool = False
-    """Replace --out if it exists."""
+    """Replace a table in --out that was made with other flags."""
+    where: Workers = field(default_factory=Workers)
     settings: Settings = field(default_factory=Settings)
     source: SourceOptions = field(default_factory=SourceOptions)
 
 
 def run(flags: Flags) -> None:
-    from clinzoo.report.terminal import print_table
+    if flags.what not in BENCHMARKS:
+        raise unknown("benchmark", flags.what, BENCHMARKS)
+    from clinzoo.datasets.registry import Source
+    from clinzoo.report.terminal import print_frame, say
+    from clinzoo.runs.folder import next_folder
+    from clinzoo.studies.setup import Setup
+    from clinzoo.studies.study import check_counts, open_study
 
-    if flags.repeats < 1:
-        raise InputError(f"--repeats is {flags.repeats}. Give at least 1.")
-    table = _measure(flags)
-    print_table(list(table.columns), table.to_numpy())
-
-
-def _measure(flags: Flags) -> "pd.DataFrame":
-    from clinzoo.training.plan import read_data
-
-    if flags.what == "extraction":
-        from clinzoo.benchmarks.extraction import measure_extraction
-
-        return measure_extraction(flags.data, flags.chart_rows, flags.repeats)
-    import_tensorflow()
-    if flags.what == "pipeline":
-        from clinzoo.benchmarks.pipeline import measure_pipeline
-
-        return measure_pipeline(flags.data, flags.repeats)
-    if flags.what == "opinions":
-        from clinzoo.benchmarks.opinions import compare_opinions
-
-        sources = flags.data, flags.test_data, flags.source.given()
-        return compare_opinions(
-            lambda seed: read_data(*sources, {"blur": True, "draw": seed}),
-            *(flags.settings, flags.repeats, flags.encoder),
-        )
-    data, test = read_data(flags.data, flags.test_data, flags.source.given())
-    study = data, test, flags.settings, flags.repeats
-    match flags.what:
-        case "accuracy":
-            from clinzoo.benchmarks.accuracy import compare
-
-            return compare(flags.models, *study)
-        case "deferral":
-            from clinzoo.benchmarks.deferral import compare_methods
-
-            return compare_methods(*study, flags.encoder)
-        case "deferral-time":
-            from clinzoo.benchmarks.deferral import time_fit
-
-            return time_fit(*study)
-        case "costs":
-            from clinzoo.experiments.costs import sweep_costs
-
-            return sweep_costs(*study, flags.out, flags.overwrite)
-        case "multi-mega":
-            from clinzoo.experiments.multi_mega import multi_or_mega
-
-            return multi_or_mega(*study)
+    location = BENCHMARKS[flags.what]
+    repeats = (6 if ".paper:" in location else 5) if flags.repeats is None else flags.repeats
+    check_counts(repeats, flags.folds)
+    Source.parse(flags.data)
+    names = ("data", "test_data", "folds", "encoder", "models", "site", "chart_rows")
+    own = {name: getattr(flags, name) for name in names} | {"repeats": repeats}
+    question = own | asdict(flags.settings) | flags.source.given()
+    folder = flags.out or next_folder(flags.what, "benchmarks")
+    with open_study(folder, flags.what, question, flags.where, flags.overwrite) as study:
+        setup = Setup(study=study, settings=flags.settings, options=flags.source.given(), **own)
+        table = resolve_name(f"clinzoo.{location}")(setup)
+        study.write(flags.what, table)
+    print_frame(table)
+    say(f"Wrote {' and '.join(str(p) for p in sorted(folder.glob(f'{flags.what}.[cp]*')))}")
 
 
 if __name__ == "__main__":

@@ -3,10 +3,19 @@
 import argparse
 import sys
 
-from clinzoo.scripts import benchmark, predict, prepare, train
+from clinzoo.scripts import benchmark, edit, evaluate, explain, predict, prepare, sweep, train
 from clinzoo.scripts.command import execute
 
-COMMANDS = {"train": train, "predict": predict, "prepare": prepare, "benchmark": benchmark}
+COMMANDS = {
+    "train": train,
+    "predict": predict,
+    "evaluate": evaluate,
+    "explain": explain,
+    "edit": edit,
+    "prepare": prepare,
+    "sweep": sweep,
+    "benchmark": benchmark,
+}
 
 
 def main() -> None:

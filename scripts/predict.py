@@ -30,7 +30,7 @@ class Flags:
 def run(flags: Flags) -> None:
     from clinzoo import load_run
     from clinzoo.datasets.atomic import check_free, new_file
-    from clinzoo.runs.csv_files import write_csv
+    from clinzoo.runs.files import write_csv
 
     trained = load_run(flags.run)
     check_free(flags.out, flags.overwrite)

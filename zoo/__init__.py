@@ -15,16 +15,40 @@ if TYPE_CHECKING:
     from clinzoo.datasets.errors import InputError
     from clinzoo.datasets.prepared import save_data
     from clinzoo.datasets.registry import load_data
+    from clinzoo.explanation.explaining import explain
     from clinzoo.heads.em import fit_em
+    from clinzoo.review.editing import edit
+    from clinzoo.review.external import evaluate
+    from clinzoo.review.recalibration import recalibrate
     from clinzoo.runs.run import Run, load_run
+    from clinzoo.studies.sweep import sweep
     from clinzoo.training.study import train
 
-__all__ = ["Cohort", "InputError", "Run", "fit_em", "load_data", "load_run", "save_data", "train"]
+__all__ = [
+    "Cohort",
+    "InputError",
+    "Run",
+    "edit",
+    "evaluate",
+    "explain",
+    "fit_em",
+    "load_data",
+    "load_run",
+    "recalibrate",
+    "save_data",
+    "sweep",
+    "train",
+]
 
 _MODULES = {
     "Cohort": "datasets.cohort",
     "InputError": "datasets.errors",
     "Run": "runs.run",
+    "edit": "review.editing",
+    "evaluate": "review.external",
+    "explain": "explanation.explaining",
+    "recalibrate": "review.recalibration",
+    "sweep": "studies.sweep",
     "fit_em": "heads.em",
     "load_data": "datasets.registry",
     "load_run": "runs.run",

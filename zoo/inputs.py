@@ -1,7 +1,7 @@
 """How a cohort enters a network."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -61,12 +61,12 @@ def standardized(features: Tensor, inputs: dict[str, Tensor], train: Cohort) -> 
     return scale(features)
 
 
-def apply(network: keras.Model, cohort: Cohort) -> dict[str, NDArray[np.float32]]:
-    """Returns a network's named outputs for a cohort.
+def apply(network: keras.Model, cohort: Cohort, **further: Any) -> dict[str, NDArray[np.float32]]:
+    """Returns a network's named outputs for a cohort, and any further inputs.
 
     It runs eagerly: tracing a graph would take longer than the one pass that is needed.
     """
-    inputs = cohort.inputs
+    inputs = cohort.inputs | further
     size = 1 + _BATCH_CELLS // max(1, sum(math.prod(a.shape[1:]) for a in inputs.values()))
     results = [
         network(

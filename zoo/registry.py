@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 from clinzoo.datasets.cohort import Cohort, Kind
-from clinzoo.datasets.errors import InputError, unknown
+from clinzoo.datasets.errors import InputError, flag, unknown
 from clinzoo.settings import Settings
 
 
@@ -15,7 +15,7 @@ class Part:
     """An encoder or a head.
 
     Attributes:
-        location: Its class.
+        location: Its class, or a function that picks one by the settings.
         settings: The settings that only it, and other parts that list them, read.
         defaults: Its values for settings left at None. A head's come before an encoder's.
         binary: Whether it needs exactly two classes.
@@ -36,14 +36,25 @@ class Part:
         return resolve_name(f"clinzoo.{self.location}")(*arguments)
 
 
-_SELECTION = (
-    "initial_window",
-    "anneal_epochs",
-    "terms",
-    "selection",
-    "teacher_share",
-    "refit_ridge",
+_TERMS = (
+    *("recipe", "terms", "forbid", "habits", "log_scales", "teacher_share", "refit_ridge"),
+    *("raises_risk", "lowers_risk", "gradual_thresholds", "swap_rounds", "use_validation"),
+    *("initial_window", "anneal_epochs", "selection"),
 )
+# What only one kind of recipe reads.
+_SEARCH = (
+    *("grouping", "raises_risk", "lowers_risk"),
+    *("max_correlation", "gradual_thresholds", "swap_rounds", "use_validation"),
+)
+_GRADIENT = (
+    *("initial_window", "anneal_epochs", "selection"),
+    *("l1", "cosine", "penalty", "penalty_strength"),
+)
+_RECIPES: dict[str, dict[str, Any]] = {
+    "search": {"teacher_share": 0.8, "log_scales": True},
+    "gradient": {"teacher_share": 0.8, "log_scales": True, "selection": "greedy", "l1": 3e-3},
+    "paper": {"teacher_share": 0.0, "log_scales": False, "selection": "auroc", "l1": 1e-3},
+}
 _DESCENT = {"epochs": 100, "patience": 10, "batch_size": 256, "learning_rate": 5e-3}
 _ON_IMAGES = {"epochs": 30, "patience": 4, "batch_size": 64}
 _OPINION = ("measure", "uncertainty_threshold", "variant", "referable")
@@ -63,10 +74,16 @@ _GATE = (
 # For each kind of data, the first encoder that fits is the usual one.
 ENCODERS = {
     "cbm": Part(
-        "encoders.cbm:Cbm", (*_SELECTION, "concepts", "l1", "cosine"), {"l1": 3e-3}, binary=True
+        "encoders.cbm:cbm",
+        (*_TERMS, "concepts", "grouping", "max_correlation", "l1", "cosine"),
+        {"recipe": "search"},
+        binary=True,
     ),
     "summaries": Part(
-        "encoders.summaries:Summaries", (*_SELECTION, "penalty", "penalty_strength"), binary=True
+        "encoders.summaries:summaries",
+        (*_TERMS, "penalty", "penalty_strength"),
+        {"recipe": "gradient"},
+        binary=True,
     ),
     "lstm": Part("encoders.lstm:Lstm", _NETWORK, {"units": 96, "dropout": 0.5, "l2": 1e-3}),
     "mlp": Part(
@@ -180,14 +197,34 @@ class Architecture:
             )
         return cls(model, encoder or encoders[0], heads[0])
 
-    def ignores(self, setting: str) -> bool:
-        """Says whether a setting belongs to other parts only."""
+    def ignores(self, setting: str, recipe: str | None = None) -> bool:
+        """Says whether a setting belongs to other parts, or to another recipe."""
+        if recipe and setting in (_GRADIENT if recipe == "search" else _SEARCH):
+            return True
+        if recipe == "search" and self.head == "risk" and setting in _DESCENT:
+            return True
         owned = any(setting in part.settings for part in (*ENCODERS.values(), *HEADS.values()))
         return owned and setting not in ENCODERS[self.encoder].settings + HEADS[self.head].settings
 
+    def recipe(self, settings: Settings) -> str | None:
+        """Returns the recipe given, else the one that the other settings need, else the usual."""
+        if (usual := ENCODERS[self.encoder].defaults.get("recipe")) is None:
+            return None
+        given = [name for name in settings.changed() if not self.ignores(name)]
+        search, gradient = ([n for n in given if n in own] for own in (_SEARCH, _GRADIENT))
+        recipe = settings.recipe or ("search" if search else "gradient" if gradient else usual)
+        if foreign := gradient if recipe == "search" else search:
+            raise InputError(
+                f"{', '.join(map(flag, foreign))} cannot be used with the recipe {recipe}. Leave "
+                f"that out, or use --recipe {'gradient' if recipe == 'search' else 'search'} alone."
+            )
+        return str(recipe)
+
     def completed(self, settings: Settings) -> Settings:
-        """Returns the settings with the parts' defaults filled in."""
+        """Returns the settings with the defaults of the parts and the recipe filled in."""
         defaults = {**_DESCENT, **ENCODERS[self.encoder].defaults, **HEADS[self.head].defaults}
+        if recipe := self.recipe(settings):
+            defaults |= _RECIPES[recipe] | {"recipe": recipe}
         return replace(
             settings, **{k: v for k, v in defaults.items() if getattr(settings, k) is None}
         )

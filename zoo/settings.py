@@ -3,9 +3,12 @@
 import math
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from clinzoo.datasets.errors import InputError, flag, unknown
+
+Method = Literal["madras", "softmax", "one-vs-all", "realizable", "confidence"]
 
 _MOST_EXPERTS = 256
 
@@ -35,27 +38,55 @@ class Settings:
     class_weights: bool = True
     """Give both classes the same total weight in the loss."""
 
-    initial_window: float = _within(1.0, 0, 1)
-    """cbm, logistic: where windows start, from 0 (the last step) to 1 (every step)."""
-    anneal_epochs: int = _within(20, 0)
-    """cbm, logistic: the epochs over which the windows' edges sharpen."""
+    report_cases: int = _within(0, 0, 1000)
+    """List this many test cases in the report, which otherwise holds no patient's data."""
+
+    recipe: Literal["search", "gradient", "paper"] | None = None
+    """cbm, logistic: how the terms are found. By a search of a grid (the default of cbm); from
+    windows learned by gradient (the default of logistic); or exactly as Wu et al. (2022) do."""
     terms: int | None = _within(None, 1, 1000)
     """cbm, logistic: the most terms in the final model; by default 10 a concept, or 40."""
-    selection: Literal["greedy", "auroc", "weight"] = "greedy"
-    """cbm, logistic: pick each next term by its gain in log-loss, by its gain in AUROC as the
-    paper does, or by the size of its weight."""
-    teacher_share: float = _within(0.8, 0, 1)
-    """cbm, logistic: how much the final terms are fitted to a black box's out-of-fold risks
-    rather than to the labels."""
+    concepts: int = _within(4, 1, 100)
+    """cbm: the number of concepts."""
+    forbid: tuple[str, ...] = ()
+    """cbm, logistic: variables that the model may not use."""
+    habits: bool = True
+    """cbm, logistic: allow terms about when and how often something was measured."""
+    log_scales: bool | None = None
+    """cbm, logistic: put variables with a long right tail on a log scale; not in the paper."""
+    teacher_share: float | None = _within(None, 0, 1)
+    """cbm, logistic: how much the terms are fitted to a black box's out-of-fold risks rather than
+    to the labels; 0.8 by default, and 0 in the paper."""
     refit_ridge: float = _within(5.0, 0)
     """cbm, logistic: the ridge penalty on the chosen terms, beside the summed log-loss."""
 
-    concepts: int = _within(4, 1, 100)
-    """cbm: the number of concepts."""
+    grouping: str | None = None
+    """search: a table with the columns variable and concept, in place of the organ systems."""
+    raises_risk: tuple[str, ...] = ()
+    """search: variables of which a higher value may never lower the risk."""
+    lowers_risk: tuple[str, ...] = ()
+    """search: variables of which a higher value may never raise the risk."""
+    max_correlation: float = _within(0.33, 0, 1)
+    """search: the correlation of two concepts above which it is penalised."""
+    gradual_thresholds: bool = True
+    """search: allow thresholds that a value passes by degrees, written "above about"."""
+    swap_rounds: int = _within(4, 0, 20)
+    """search: rounds of replacing terms. Those after the first retune windows and thresholds."""
+    use_validation: bool = True
+    """search: once the validation split is scored, search again with its cases too."""
+
+    initial_window: float = _within(1.0, 0, 1)
+    """gradient, paper: where windows start, from 0 (the last step) to 1 (every step)."""
+    anneal_epochs: int = _within(20, 0)
+    """gradient, paper: the epochs over which the windows' edges sharpen."""
+    selection: Literal["greedy", "auroc", "weight"] | None = None
+    """gradient, paper: pick each next term by its gain in log-loss (the default), by its gain in
+    AUROC as the paper does, or by the size of its weight."""
     l1: float | None = _within(None, 0)
-    """cbm, mlp: the L1 penalty on the concepts, or on the head; 0.003 and 0.0015 by default."""
+    """gradient, paper, mlp: the L1 penalty on the concepts, or on the head; by default 0.003,
+    0.001 and 0.0015."""
     cosine: float = _within(1e-2, 0)
-    """cbm: the cosine penalty, which keeps concepts apart."""
+    """gradient, paper: the cosine penalty, which keeps concepts' weights apart."""
 
     penalty: Literal["ridge", "lasso", "horseshoe"] = "lasso"
     """logistic: the kind of penalty on the weights."""
@@ -84,7 +115,7 @@ class Settings:
     fit_by: Literal["gradient", "em"] = "gradient"
     """moe: gradient descent, or expectation-maximisation."""
 
-    method: Literal["madras", "softmax", "one-vs-all", "realizable", "confidence"] | None = None
+    method: Method | None = None
     """defer, reject: the loss and the rule; confidence by default."""
     gate: Literal["input", "thresholds"] = "input"
     """defer, reject: the gate sees the case too, or is two thresholds on the risk (madras)."""
@@ -142,6 +173,11 @@ class Settings:
         object.__setattr__(self, "experts", experts)
         if not (experts and min(experts) >= 1 and math.prod(experts) <= _MOST_EXPERTS):
             raise InputError(f"--experts must make from 1 to {_MOST_EXPERTS} experts in all.")
+        for name in ("forbid", "raises_risk", "lowers_risk"):
+            given = getattr(self, name)
+            object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given))
+        if self.grouping is not None:
+            object.__setattr__(self, "grouping", str(Path(self.grouping).expanduser().resolve()))
         if self.fine_tune and self.learning_rate is None:
             object.__setattr__(self, "learning_rate", 1e-4)
         if self.referable is not None:
@@ -156,3 +192,19 @@ class Settings:
     def changed(self) -> list[str]:
         """Returns the names of the settings that differ from their defaults."""
         return [s.name for s in fields(self) if getattr(self, s.name) != s.default]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workers:
+    """Where to run the fits."""
+
+    workers: int | None = None
+    """The number of local processes; by default as many as fit on the cores. 0 uses this one."""
+    threads: int = 1
+    """The threads of each fit. Results are the same for any workers with the same threads."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler, whose workers then run the fits. They must see --out."""
+
+    def __post_init__(self) -> None:
+        if self.threads < 1 or (self.workers or 0) < 0:
+            raise InputError("Give at least 1 for --threads, and at least 0 for --workers.")

@@ -9,7 +9,7 @@ import numpy as np
 
 from clinzoo.datasets.blur import blurred
 from clinzoo.datasets.cohort import Cohort, Origin
-from clinzoo.datasets.errors import InputError, listing
+from clinzoo.datasets.errors import InputError, listing, require
 from clinzoo.datasets.images import Images, Pixels
 from clinzoo.datasets.progress import counted, stage
 from clinzoo.datasets.reading.arrays import read_arrays, read_images
@@ -96,13 +96,7 @@ def _fetched(
     name: str, classes: tuple[str, ...], splits: tuple[str, ...] = ("train", "test")
 ) -> Cohort:
     import_tensorflow()
-    try:
-        import tensorflow_datasets as tfds
-    except ImportError:
-        raise InputError(
-            f"Downloading {name} needs tensorflow-datasets. Install clinzoo[tfds], or give the "
-            "path of a local copy."
-        ) from None
+    tfds = require("tensorflow_datasets", "tfds", f"Without the path of a local copy, {name}")
     with stage(f"Fetching {name} through tensorflow-datasets"):
         try:
             parts = tfds.load(name, split=list(splits))

@@ -10,7 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import clinzoo
 from clinzoo import InputError
-from clinzoo.runs.csv_files import read_csv, write_csv
+from clinzoo.runs.files import read_csv, write_csv
 from clinzoo.runs.folder import new_folder, next_folder
 
 

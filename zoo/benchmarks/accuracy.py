@@ -1,81 +1,137 @@
-"""Accuracy and fitting time of models beside LightGBM, on a test set or by cross-validation."""
+"""Risk models beside LightGBM and EBM in the same splits, and what each ingredient adds."""
 
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import combinations
 from typing import Any
 
-import keras
+import numpy as np
 import pandas as pd
-from sklearn.model_selection import StratifiedGroupKFold
 
-from clinzoo.benchmarks.peers import boosted_trees, whole_stay_summaries
-from clinzoo.benchmarks.spread import with_spread
-from clinzoo.datasets.cohort import Cohort
-from clinzoo.datasets.errors import InputError
-from clinzoo.datasets.progress import log
-from clinzoo.datasets.schema import Schema
-from clinzoo.datasets.splits import check_labels
-from clinzoo.evaluation.calibration import calibration_slope
-from clinzoo.evaluation.metrics import auroc
-from clinzoo.inputs import apply
-from clinzoo.registry import Architecture
-from clinzoo.settings import Settings
-from clinzoo.training.fitting import fit
-from clinzoo.training.plan import plan_for
+from clinzoo.concepts.distinctness import overlap
+from clinzoo.datasets.errors import unknown
+from clinzoo.studies.setup import Setup
+from clinzoo.studies.spread import with_spread
+from clinzoo.studies.trial import Result, Trial
 
-
-def compare(
-    models: Sequence[str], data: Cohort, test: Cohort | None, settings: Settings, repeats: int
-) -> pd.DataFrame:
-    """Returns each model's figures as "mean ± standard deviation" over the repeats.
-
-    With test data a repeat is a seed. Without, it is a fold of cross-validation by patient. The
-    gap and the time ratio are to LightGBM in the same repeat, whose time leaves out the summaries.
-    """
-    architectures = [Architecture.choose(model, None, data) for model in models]
-    if data.kind != "time series" or len(data.class_names) != 2:
-        raise InputError("This benchmark needs time series with two classes. Give other --data.")
-    rows = []
-    for repeat, (train, held) in enumerate(_repeats(data, test, repeats)):
-        seeded = replace(settings, seed=settings.seed + repeat)
-        known, unknown = whole_stay_summaries(train, held)
-        start = time.perf_counter()
-        risk = boosted_trees(seeded.seed).fit(known, train.label).predict_proba(unknown)[:, 1]
-        peer = _figures("LightGBM", held, risk, time.perf_counter() - start, None)
-        rows.append(peer)
-        for architecture in architectures:
-            start = time.perf_counter()
-            fitted = fit(plan_for(architecture, seeded, train, held))
-            risk = apply(fitted.model, held)["risk"]
-            rows.append(_figures(architecture.model, held, risk, time.perf_counter() - start, peer))
-            keras.backend.clear_session()
-    digits = {"AUROC": 3, "gap": 3, "calibration slope": 2, "seconds": 1, "time ratio": 1}
-    return with_spread(pd.DataFrame(rows), digits)
+# Each contender's model, and how its trials differ from that model's usual ones.
+_CONTENDERS: dict[str, tuple[str, dict[str, Any]]] = {
+    "lightgbm": ("logistic", {"task": "benchmarks.peers:lightgbm"}),
+    "ebm": ("logistic", {"task": "benchmarks.peers:ebm"}),
+    "cbm": ("cbm", {}),
+    "gradient": ("cbm", {"recipe": "gradient"}),
+    "paper": ("cbm", {"recipe": "paper"}),
+    "logistic": ("logistic", {}),
+    "lstm": ("lstm", {}),
+}
+_WITHOUT: dict[str, dict[str, Any]] = {
+    "the default": {},
+    "no teacher": {"teacher_share": 0},
+    "no log scales": {"log_scales": False},
+    "no class weights": {"class_weights": False},
+    "no gradual thresholds": {"gradual_thresholds": False},
+    "no retuning": {"swap_rounds": 1},
+    "no retuning or swaps": {"swap_rounds": 0},
+    "no second search": {"use_validation": False},
+    "no correlation penalty": {"max_correlation": 1},
+    "no habits": {"habits": False},
+}
 
 
-def _repeats(data: Cohort, test: Cohort | None, count: int) -> Iterator[tuple[Cohort, Cohort]]:
-    check_labels(data)
-    data = data if data.split is None else data.take(data.split != "test")
-    data = replace(data, split=None)
-    if test is not None:
-        yield from [(data, Schema.of(data).align(test))] * count
-        return
-    folds = StratifiedGroupKFold(max(count, 2), shuffle=True, random_state=0)
-    for train, held in folds.split(data.ids, data.label, data.patients):
-        yield data.take(train), data.take(held)
+def accuracy(setup: Setup) -> pd.DataFrame:
+    """Returns each model's test figures, and its gap to LightGBM in the same split."""
+    return _compared(setup.run(*(_trials(setup, name) for name in _named(setup))))
 
 
-def _figures(
-    model: str, test: Cohort, risk: Any, seconds: float, peer: dict[str, Any] | None
-) -> dict[str, Any]:
-    score = float(auroc(test.label, risk))
-    log.info("%s: AUROC %.4f in %.1f s", model, score, seconds)
-    return {
-        "model": model,
-        "AUROC": score,
-        "gap": score - peer["AUROC"] if peer else 0.0,
-        "calibration slope": calibration_slope(test.label, risk),
-        "seconds": seconds,
-        "time ratio": seconds / peer["seconds"] if peer else 1.0,
-    }
+def sizes(setup: Setup) -> pd.DataFrame:
+    """Returns the same for the default and the paper's recipe, at 40, 20 and 10 terms."""
+    smaller = [
+        _trials(setup, name, f"{name}, {terms or 40} terms", terms=terms)
+        for name in ("cbm", "paper")
+        for terms in (None, 20, 10)
+    ]
+    return _compared(setup.run(_trials(setup, "lightgbm"), *smaller))
+
+
+def ablation(setup: Setup) -> pd.DataFrame:
+    """Returns the same for the default without each ingredient. The gap is to the default."""
+    variants = [_trials(setup, "cbm", name, **changes) for name, changes in _WITHOUT.items()]
+    linear = _trials(setup, "logistic", "no concepts", recipe="search")
+    return _compared(
+        setup.run(*variants, linear, _trials(setup, "gradient", "windows by gradient"))
+    )
+
+
+def fit_time(setup: Setup) -> pd.DataFrame:
+    """Returns the time of each model's whole fit, and its ratio to LightGBM's and EBM's."""
+    trials = [_trials(setup, name) for name in _named(setup)]
+    whole = "studies.scoring:scored_in_full"
+    results = setup.run(
+        *([replace(t, task=whole) if t.task == Trial.task else t for t in ts] for ts in trials)
+    )
+    table = pd.DataFrame(results)[["model", "split", "seconds"]]
+    for peer in sorted({"lightgbm", "ebm"} & {*table["model"]}, reverse=True):
+        theirs = table[table["model"] == peer].set_index("split")["seconds"]
+        table[f"ratio to {peer}"] = table["seconds"] / table["split"].map(theirs)
+    return with_spread(table.drop(columns="split"), dict.fromkeys(table.columns[2:], 2))
+
+
+def travel(setup: Setup) -> pd.DataFrame:
+    """Trains on all levels of `--site` but one, and tests on that, with and without habits."""
+    data, _ = setup.cohorts
+    if setup.site not in data.categories:
+        raise unknown("--site", setup.site, data.categories)
+    codes, stored = (
+        data.static[:, list(data.static_names).index(setup.site)],
+        setup.study.store(data),
+    )
+    forbid, trials = (*setup.settings.forbid, setup.site), []
+    for level, code in data.categories[setup.site].items():
+        part = setup.study.part(
+            stored, np.flatnonzero(codes != code), np.flatnonzero(codes == code)
+        )
+        for name, habits in (("lightgbm", True), ("cbm", True), ("cbm", False)):
+            label = f"{level}: {name}{'' if habits else ', no habits'}"
+            for trial in _trials(setup, name, label, forbid=forbid, habits=habits):
+                split = level, trial.labels["split"]
+                trials.append(replace(trial, stored=part, labels={"model": label, "split": split}))
+    return _compared(setup.run(trials))[["model", "AUROC", "gap", "slope", "habit share"]]
+
+
+def _named(setup: Setup) -> list[str]:
+    return list(dict.fromkeys(["lightgbm", *(name.lower() for name in setup.models)]))
+
+
+def _trials(setup: Setup, name: str, label: str | None = None, **changes: Any) -> list[Trial]:
+    if name not in _CONTENDERS:
+        raise unknown("model", name, _CONTENDERS)
+    setup.needs_series()
+    model, own = _CONTENDERS[name]
+    return setup.trials(model, {"model": label or name}, **own, **changes)
+
+
+def _compared(results: Sequence[Result]) -> pd.DataFrame:
+    """The gap is to the first model. The overlap is of the concepts of each two of its fits."""
+    table = pd.DataFrame(
+        {
+            "model": result["model"],
+            "AUROC": result["test"]["auroc"],
+            "slope": result["test"]["calibration_slope"],
+            "correlation": result["test"].get("concept_correlation"),
+            "least share": min(result["test"].get("concept_shares", {}).values(), default=None),
+            "habit share": result["test"].get("habit_share"),
+        }
+        for result in results
+    )
+    first = table["AUROC"].groupby([str(result["split"]) for result in results]).transform("first")
+    table.insert(2, "gap", table["AUROC"] - first)
+    shown = with_spread(table, dict.fromkeys(table.columns[1:], 2) | {"AUROC": 3, "gap": 4})
+
+    def mean_overlap(model: str) -> str:
+        fits = [
+            r["variables"] for r in results if r["model"] == model and "concept_shares" in r["test"]
+        ]
+        pairs = [overlap(*pair) for pair in combinations(fits, 2)]
+        return f"{np.mean(pairs):.2f}" if pairs else "–"
+
+    return shown.assign(overlap=shown["model"].map(mean_overlap))

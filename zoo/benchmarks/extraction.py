@@ -1,25 +1,20 @@
 """Time and memory of extracting MIMIC-III, on a copy replicated to the size of a real one."""
 
-import multiprocessing
-import resource
-import sys
 import tempfile
-import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import duckdb
 import pandas as pd
 
-from clinzoo.benchmarks.spread import with_spread
+from clinzoo.benchmarks.isolation import in_process
 from clinzoo.datasets.errors import InputError
 from clinzoo.datasets.icu.items import Items
 from clinzoo.datasets.progress import log, stage
 from clinzoo.datasets.reading.folders import find_file
 from clinzoo.datasets.reading.rows import literal_path
 from clinzoo.datasets.registry import Source, load_data
+from clinzoo.studies.setup import Setup
+from clinzoo.studies.spread import with_spread
 
 # Each table of events, with the columns of its owner, time and value.
 _EVENTS = {
@@ -33,38 +28,26 @@ _TABLES = ("patients", "admissions", "icustays", *_EVENTS)
 _SCAN = """read_csv(?, all_varchar = true, header = true, delim = ',', quote = '"', escape = '"')"""
 
 
-def measure_extraction(data: str, sizes: Sequence[int], repeats: int) -> pd.DataFrame:
+def extraction(setup: Setup) -> pd.DataFrame:
     """Returns a row for each size and contender. Each run has a fresh process to itself."""
-    source = Source.parse(data)
+    source = Source.parse(setup.data)
     if source.name != "mimic3":
         raise InputError("This benchmark replicates MIMIC-III. Give --data mimic3:PATH.")
     contenders = {"bare DuckDB scan": _bare_scan, "clinzoo": _extract, "chunked pandas": _pandas}
     rows = []
-    for size in sizes:
+    for size in setup.chart_rows:
         with tempfile.TemporaryDirectory() as scratch:
             with stage(f"Replicating to {size:,} chart rows"):
-                count = _in_process(_replicate, source.path, Path(scratch), size)[0]
-            for repeat in range(repeats):
+                count = in_process(_replicate, source.path, Path(scratch), size)[0]
+            for repeat in range(setup.repeats):
                 for name, contender in contenders.items():
-                    _, seconds, gigabytes = _in_process(contender, Path(scratch))
+                    _, seconds, gigabytes = in_process(contender, Path(scratch))
                     log.info("%s: %.1f s", name, seconds)
                     rows.append((f"{count:,}", repeat, name, seconds, gigabytes))
     table = pd.DataFrame(rows, columns=["chart rows", "repeat", "reader", "seconds", "peak GB"])
     bare = table.groupby(["chart rows", "repeat"])["seconds"].transform("first")
     table = table.assign(**{"time ratio": table["seconds"] / bare}).drop(columns="repeat")
     return with_spread(table, {"seconds": 1, "time ratio": 2, "peak GB": 2})
-
-
-def _in_process(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float, float]:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_measured, function, *arguments).result()
-
-
-def _measured(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float, float]:
-    start = time.perf_counter()
-    result = function(*arguments)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return result, time.perf_counter() - start, peak / (1e9 if sys.platform == "darwin" else 1e6)
 
 
 def _replicate(source: Path, target: Path, chart_rows: int) -> int:

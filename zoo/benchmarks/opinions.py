@@ -1,54 +1,67 @@
 """DUP beside UVC, and UVC's bias beside its formula."""
 
-import time
-from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
-from clinzoo.benchmarks.deferral import scores
-from clinzoo.benchmarks.spread import with_spread
 from clinzoo.datasets.cohort import Cohort
-from clinzoo.datasets.progress import log
 from clinzoo.datasets.sources.gaussians import Mixture
-from clinzoo.settings import Settings
+from clinzoo.studies.setup import Setup
+from clinzoo.studies.spread import with_spread
+from clinzoo.studies.trial import Trial
+from clinzoo.training.plan import read_data
 
 
-def compare_opinions(
-    read: Callable[[int], tuple[Cohort, Cohort | None]],
-    settings: Settings,
-    repeats: int,
-    encoder: str | None = None,
-) -> pd.DataFrame:
-    """Returns both methods' figures over seeds. `read` gives a seed's data: a draw of its own.
+def opinions(setup: Setup) -> pd.DataFrame:
+    """Returns both methods' figures over seeds. What is simulated is drawn anew for each seed.
 
     "gap" is to the method's oracle in the same draw, and "caught" is at 20 % second opinions.
     """
+    settings, trials = setup.settings, []
+    variants: dict[str, Any] = {
+        "uvc": settings.variant.replace("r", "") or "e2e",
+        "dup": settings.variant,
+    }
+    for seed in range(settings.seed, settings.seed + setup.repeats):
+        data, test = read_data(
+            setup.data, setup.test_data, setup.options, {"blur": True, "draw": seed}
+        )
+        for stored, _ in setup.study.splits(data, test, seed, 1, setup.folds):
+            for model, variant in variants.items():
+                formula = _formula(data, settings.measure) if model == "uvc" else None
+                own, task = (
+                    replace(settings, seed=seed, variant=variant),
+                    "studies.scoring:scored_in_full",
+                )
+                trials.append(
+                    Trial(
+                        stored,
+                        model,
+                        own,
+                        setup.encoder,
+                        task,
+                        {"model": model, "formula": formula},
+                    )
+                )
     rows = []
-    for seed in range(settings.seed, settings.seed + repeats):
-        data, test = read(seed)
-        for model in ("uvc", "dup"):
-            variant = settings.variant.replace("r", "") if model == "uvc" else settings.variant
-            own = replace(settings, seed=seed, variant=variant or "e2e")  # type: ignore[arg-type]
-            start = time.perf_counter()
-            found = scores(model, data, test, own, encoder)
-            figures = found["test"]
-            oracle = figures.get("oracles", {}).get(model, {}).get("auroc")
-            rows.append(
-                {
-                    "model": model,
-                    "validation": found["validation"]["auroc"],
-                    "AUROC": figures["auroc"],
-                    "oracle": oracle,
-                    "gap": oracle and figures["auroc"] - oracle,
-                    "caught": figures["caught"]["caught"][2],
-                    "bias": figures.get("bias"),
-                    "formula": _formula(data, settings.measure) if model == "uvc" else None,
-                    "seconds": time.perf_counter() - start,
-                }
-            )
-            log.info("Seed %d: %s", seed, rows[-1])
-    table = pd.DataFrame(rows).dropna(axis=1, how="all")
+    for result in setup.run(trials):
+        figures = result["test"]
+        oracle = figures.get("oracles", {}).get(result["model"], {}).get("auroc")
+        rows.append(
+            {
+                "model": result["model"],
+                "validation": result["validation"]["auroc"],
+                "AUROC": figures["auroc"],
+                "oracle": oracle,
+                "gap": oracle and figures["auroc"] - oracle,
+                "caught": figures["caught"]["caught"][2],
+                "bias": figures.get("bias"),
+                "formula": result["formula"],
+                "seconds": result["seconds"],
+            }
+        )
+    table = pd.DataFrame(rows)
     return with_spread(table, dict.fromkeys(table.columns[1:], 3) | {"seconds": 0})
 
 

@@ -1,15 +1,12 @@
 """Whether the image pipeline keeps ahead of the model, and whether memory grows with the images."""
 
-import resource
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 
 import keras
 import numpy as np
 import pandas as pd
 
-from clinzoo.benchmarks.spread import with_spread
+from clinzoo.benchmarks.isolation import in_process
 from clinzoo.datasets.cohort import Cohort
 from clinzoo.datasets.errors import InputError
 from clinzoo.datasets.images import Images
@@ -19,16 +16,18 @@ from clinzoo.datasets.schema import Schema
 from clinzoo.encoders.conv import Conv
 from clinzoo.registry import Architecture
 from clinzoo.settings import Settings
+from clinzoo.studies.setup import Setup
+from clinzoo.studies.spread import with_spread
 
 _TIMED_STEPS = 50
 
 
-def measure_pipeline(source: str, repeats: int) -> pd.DataFrame:
+def pipeline(setup: Setup) -> pd.DataFrame:
     """Trains `conv` on the source's images, and on ten copies of them, each in a fresh process."""
     rows = []
     for copies in (1, 10):
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            rows += pool.submit(_measure, source, copies, repeats).result()
+        rates, _, peak = in_process(_measure, setup.data, copies, setup.repeats)
+        rows += [(*row, peak) for row in rates]
     digits = {"delivered a second": 0, "consumed a second": 0, "ratio": 1, "peak GB": 2}
     return with_spread(pd.DataFrame(rows, columns=["images", *digits]), digits)
 
@@ -57,5 +56,4 @@ def _measure(source: str, copies: int, repeats: int) -> list[tuple[float, ...]]:
         model.fit(in_memory, shuffle=False, verbose=0)
         consumed = _TIMED_STEPS * min(settings.batch_size, len(images))
         rates.append((delivered / (middle - start), consumed / (time.perf_counter() - middle)))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    return [(len(images), ours, theirs, ours / theirs, peak) for ours, theirs in rates]
+    return [(len(images), ours, theirs, ours / theirs) for ours, theirs in rates]

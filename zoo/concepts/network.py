@@ -38,7 +38,6 @@ def _terms(table: pd.DataFrame, schema: Schema, inputs: dict[str, Tensor]) -> Te
     clip = float(table["clip"].max())
     summary = TermSummary(
         [_series_term(row, schema) for row in series_rows.itertuples()],
-        softness=float(table["softness"].fillna(0).max()) or 1.0,
         clip=clip,
         name="summaries",
     )
@@ -63,5 +62,5 @@ def _series_term(row: Any, schema: Schema) -> dict[str, Any]:
     if SUMMARIES[row.summary].windowed:
         term["window_steps"] = round(row.window_hours / schema.step_hours)
     if SUMMARIES[row.summary].thresholded:
-        term["threshold"] = float(row.threshold)
+        term |= {"threshold": float(row.threshold), "softness": float(row.softness)}
     return term

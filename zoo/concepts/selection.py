@@ -3,21 +3,23 @@
 Each method yields the refitted models of 1, 2, 3, ... terms, from the training data alone.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import expit, logit
 
-from clinzoo.concepts.sparse import Floats, Readout, TermModel
+from clinzoo.concepts.objective import Expansion, Objective
+from clinzoo.concepts.sparse import Floats, TermModel, Terms
+from clinzoo.datasets.errors import InputError
 from clinzoo.evaluation.metrics import auroc
-
-Terms = NDArray[np.intp]  # [n, 2]: feature, concept
 
 _MASS = 0.9
 _BLOCK_CELLS = 4_000_000
+# A swap must lower the summed log-loss by this much. A smaller gain is noise.
+_LEAST_GAIN = 0.1
+_SWAP_TRIES = 3
 
 
 @dataclass(frozen=True)
@@ -25,79 +27,98 @@ class Problem:
     """What to select from, and on.
 
     Attributes:
-        dense: The trained model with every term.
-        features: The training cases' features.
-        labels: Their labels.
-        targets: What the sparse model is fitted to: the labels, or risks from 0 to 1.
+        objective: What a refit minimises.
+        labels: The training cases' labels.
+        dense: A model with every term, in which each concept raises the risk.
+        pool: The candidates.
         terms: The most terms to keep.
-        ridge: The refit's penalty on the terms' weights.
+        head_only: Whether the terms keep their dense weights, as in the paper.
     """
 
-    dense: TermModel
-    features: Floats
+    objective: Objective
     labels: Floats
-    targets: Floats
+    dense: TermModel
+    pool: Terms
     terms: int
-    ridge: float
+    head_only: bool = False
 
-    def refit(self, model: TermModel) -> TermModel:
-        return model.refitted(self.features, self.targets, self.ridge)
-
-    def candidates(self) -> Terms:
-        """Returns each concept's largest weights, up to 90 % of its absolute mass.
-
-        A constant feature is no candidate. Where the rule leaves fewer than `terms`, a concept
-        offers its next largest too.
-        """
-        sizes = np.abs(self.dense.kernel) * (np.ptp(self.features, axis=0) > 1e-4)[:, None]
-        found = []
-        for concept, column in enumerate(sizes.T):
-            order = np.argsort(-column, kind="stable")[: np.count_nonzero(column)]
-            count = np.searchsorted(np.cumsum(column[order]), _MASS * column.sum()) + 1
-            found += [(f, concept) for f in order[: max(count, -(-self.terms // sizes.shape[1]))]]
-        return np.array(found, np.intp).reshape(-1, 2)
+    def keeping(self, terms: Terms) -> Expansion:
+        """Returns the dense model with these terms alone, refitted."""
+        return self.objective.refit(self.dense.only(terms), head_only=self.head_only)
 
 
-def greedy(problem: Problem) -> Iterator[TermModel]:
-    """Adds the candidate that promises the largest fall in log-loss, refits, and repeats.
+def varies(features: Floats) -> NDArray[np.bool_]:
+    """Says which features are not constant."""
+    return np.ptp(features, axis=0) > 1e-4
 
-    The promise is the score test's: gradient² / curvature, less the curvature that the terms
-    already chosen explain. So a near copy of a chosen term promises little.
+
+def heaviest(dense: TermModel, usable: NDArray[np.bool_], terms: int) -> Terms:
+    """Returns each concept's largest weights on usable features, up to 90 % of their mass.
+
+    Where that leaves fewer than `terms`, a concept offers its next largest too.
     """
-    pool = problem.candidates()
-    columns = problem.features[:, pool[:, 0]]
-    model = problem.dense.only(pool[:0])
-    level = logit(problem.targets.mean()) - model.link(model.bias) @ model.readout.weights
-    model = replace(model, readout=Readout(model.readout.weights, float(level)))
+    sizes = np.abs(dense.kernel) * usable[:, None]
+    found = []
+    for concept, column in enumerate(sizes.T):
+        order = np.argsort(-column, kind="stable")[: np.count_nonzero(column)]
+        count = np.searchsorted(np.cumsum(column[order]), _MASS * column.sum()) + 1
+        found += [(f, concept) for f in order[: max(count, -(-terms // sizes.shape[1]))]]
+    return np.array(found, np.intp).reshape(-1, 2)
+
+
+def greedy(problem: Problem) -> Iterator[Expansion]:
+    """Adds the candidate that promises the largest fall in the loss, refits, and repeats."""
+    pool, at = problem.pool, problem.keeping(problem.pool[:0])
     chosen: list[int] = []
     while len(left := _open_candidates(pool, chosen, problem.terms)):
-        model = _revived(model)
-        risk = expit(model.logits(problem.features))
-        spread = np.sqrt(risk * (1 - risk) + 1e-9)
-        # How each case's logit moves with each candidate's weight, weighted as in a Newton step.
-        by_concept = (model.sensitivity(problem.features) * spread[:, None]).astype(np.float32)
-        effects = columns * by_concept[:, pool[:, 1]]
-        known = np.column_stack([spread, effects[:, chosen]])
-        information = known.T @ known + np.diag([0, *[problem.ridge] * len(chosen)])
-        shared = known.T.astype(np.float32) @ effects
-        explained = np.sum(shared * np.linalg.lstsq(information, shared)[0], axis=0)
-        curvature = np.einsum("ij,ij->j", effects, effects) - explained
-        curvature = np.maximum(curvature, 1e-3) + problem.ridge
-        gradient = ((problem.targets - risk) / spread).astype(np.float32) @ effects
-        chosen.append(best := int(left[np.argmax((gradient**2 / curvature)[left])]))
-        kernel = model.kernel.copy()
-        kernel[*pool[best]] = gradient[best] / curvature[best]
-        yield (model := problem.refit(replace(model, kernel=kernel)))
+        gains, weights = at.additions(pool[left])
+        best = gains.argmax()
+        if gains[best] < 0:
+            raise InputError("Every candidate goes against its sign. Check the signs given.")
+        chosen.append(int(left[best]))
+        yield (at := _exchanged(at, pool[:0], pool[left[best]], weights[best]))
 
 
-def by_auroc(problem: Problem) -> Iterator[TermModel]:
+def added(at: Expansion, pool: Terms, least_gain: float) -> Expansion | None:
+    """Returns the model with the best candidate too, if that promises enough."""
+    gains, weights = at.additions(pool)
+    best = gains.argmax()
+    return _exchanged(at, pool[:0], pool[best], weights[best]) if gains[best] > least_gain else None
+
+
+def swapped(at: Expansion, pool: Terms) -> Iterator[Expansion]:
+    """Replaces one term by a candidate for as long as that lowers the loss."""
+    for _ in range(2 * len(at.terms)):
+        gains, weights = at.swaps(pool)
+        is_last = np.bincount(at.terms[:, 1])[at.terms[:, 1]] == 1
+        gains[is_last[:, None] & (at.terms[:, 1:] != pool[:, 1])] = -np.inf
+        best = gains.argmax(axis=1)
+        promised = gains.max(axis=1)
+        tries = (
+            _exchanged(at, at.terms[[old]], pool[best[old]], weights[old, best[old]])
+            for old in np.argsort(-promised)[:_SWAP_TRIES]
+            if promised[old] > _LEAST_GAIN
+        )
+        if not (better := next((t for t in tries if t.loss < at.loss - _LEAST_GAIN), None)):
+            return
+        yield (at := better)
+
+
+def _exchanged(at: Expansion, old: Terms, new: Terms, weight: float) -> Expansion:
+    kernel = at.model.kernel.copy()
+    kernel[*old.T], kernel[*new] = 0, weight or 1e-6
+    return at.objective.refit(replace(at.model, kernel=kernel))
+
+
+def by_auroc(problem: Problem) -> Iterator[Expansion]:
     """Adds the candidate that, with its dense weight, gives the highest AUROC (Wu et al. 2022).
 
     A candidate changes one concept's sum by one column, so all are scored without a forward pass.
     """
-    dense, labels, pool = problem.dense, problem.labels, problem.candidates()
+    dense, labels, pool = problem.dense, problem.labels, problem.pool
     feature, concept = pool.T
-    changes = (problem.features[:, feature] * dense.kernel[feature, concept].astype(np.float32)).T
+    columns = problem.objective.features[:, feature]
+    changes = (columns * dense.kernel[feature, concept].astype(np.float32)).T
     sums = np.repeat(dense.bias[:, None], len(labels), axis=1).astype(np.float32)
     weights = dense.readout.weights.astype(np.float32)[:, None]
     chosen: list[int] = []
@@ -112,39 +133,38 @@ def by_auroc(problem: Problem) -> Iterator[TermModel]:
             )
         chosen.append(best := int(left[np.argmax(np.concatenate(scores))]))
         sums[concept[best]] += changes[best]
-        yield problem.refit(dense.only(pool[chosen]))
+        yield problem.keeping(pool[chosen])
 
 
-def by_weight(problem: Problem) -> Iterator[TermModel]:
+def by_weight(problem: Problem) -> Iterator[Expansion]:
     """Adds the candidates in the order of their dense weights' size."""
-    pool = problem.candidates()
-    order = pool[np.argsort(-np.abs(problem.dense.kernel[*pool.T]), kind="stable")]
+    weights = problem.dense.kernel[*problem.pool.T]
+    order = np.argsort(-np.abs(weights), kind="stable")
+    order = order[(weights * problem.objective.signs_of(problem.pool))[order] >= 0]
     for size in range(1, min(problem.terms, len(order)) + 1):
-        yield problem.refit(problem.dense.only(order[:size]))
+        yield problem.keeping(problem.pool[order[:size]])
 
 
-METHODS: dict[str, Callable[[Problem], Iterator[TermModel]]] = {
+METHODS: dict[str, Callable[[Problem], Iterator[Expansion]]] = {
     "greedy": greedy,
     "auroc": by_auroc,
     "weight": by_weight,
 }
 
 
-def select_terms(
-    problem: Problem, method: str, validation: tuple[Floats, Floats]
-) -> tuple[TermModel, pd.DataFrame]:
-    """Returns the method's last model, and its AUROC by number of terms beside another method's.
+def selection_curve(
+    method: str, models: Iterable[TermModel], *splits: tuple[Floats, Floats]
+) -> pd.DataFrame:
+    """Returns the AUROC by number of terms, given both splits' features and labels.
 
-    The validation features and labels are only scored.
+    Of several models of one size, the last counts.
     """
-    rows, last = [], {}
-    for name in (method, "greedy" if method == "weight" else "weight"):
-        for size, model in enumerate(METHODS[name](problem), 1):
-            last[name] = model
-            splits = (problem.features, problem.labels), validation
-            rows.append((name, size, *(float(auroc(y, model.logits(x))) for x, y in splits)))
-    curve = pd.DataFrame(rows, columns=["method", "terms", "train_auroc", "validation_auroc"])
-    return last[method], curve
+    by_size = {np.count_nonzero(model.kernel): model for model in models}
+    rows = [
+        (method, size, *(float(auroc(y, model.logits(x))) for x, y in splits))
+        for size, model in by_size.items()
+    ]
+    return pd.DataFrame(rows, columns=["method", "terms", "train_auroc", "validation_auroc"])
 
 
 def _open_candidates(pool: Terms, chosen: list[int], terms: int) -> NDArray[np.intp]:
@@ -152,14 +172,3 @@ def _open_candidates(pool: Terms, chosen: list[int], terms: int) -> NDArray[np.i
     left = np.setdiff1d(np.arange(len(pool) if len(chosen) < terms else 0), chosen)
     empty = np.setdiff1d(pool[:, 1], pool[chosen, 1])
     return left[np.isin(pool[left, 1], empty)] if len(empty) >= terms - len(chosen) else left
-
-
-def _revived(model: TermModel) -> TermModel:
-    """The same function, in which a concept without terms weighs as much as the heaviest.
-
-    A refit takes such a concept's weight to 0, and then no candidate of it would promise anything.
-    """
-    weights, bias = model.readout
-    revived = np.where(model.kernel.any(axis=0), weights, np.abs(weights).max())
-    bias += float(model.link(model.bias) @ (weights - revived))
-    return replace(model, readout=Readout(revived, bias))

@@ -5,13 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
 from scipy.special import expit
 
 Floats = NDArray[np.floating[Any]]
+Terms = NDArray[np.intp]  # [n, 2]: feature, concept
 
-# Keeps the head finite when classes separate. It is too weak to matter otherwise.
-_READOUT_RIDGE = 0.05
+CONCEPT_WEIGHT = 4.0
 
 
 class Readout(NamedTuple):
@@ -38,6 +37,14 @@ class TermModel:
     def linear(cls, readout: Readout) -> "TermModel":
         return cls(readout.weights[:, None], np.zeros(1), Readout(np.ones(1), readout.bias), False)
 
+    @classmethod
+    def of(cls, kernel: Floats, squashed: bool) -> "TermModel":
+        """Returns a model to start from, whose concepts have their usual weight."""
+        if not squashed:
+            return cls.linear(Readout(kernel[:, 0], 0.0))
+        weights = np.full(kernel.shape[1], CONCEPT_WEIGHT)
+        return cls(kernel, np.zeros(len(weights)), Readout(weights, -weights.sum() / 2), True)
+
     @property
     def concepts(self) -> int:
         return len(self.bias)
@@ -49,14 +56,8 @@ class TermModel:
         return self.activations(features) @ self.readout.weights + self.readout.bias
 
     def activations(self, features: Floats) -> Floats:
-        used = self.kernel.any(axis=1)
+        used = np.flatnonzero(self.kernel.any(axis=1))
         return self.link(features[:, used] @ self.kernel[used] + self.bias)
-
-    def sensitivity(self, features: Floats) -> Floats:
-        """Returns the derivative of each case's logit by each concept's sum."""
-        activations = self.activations(features)
-        slopes = activations * (1 - activations) if self.squashed else np.ones_like(activations)
-        return slopes * self.readout.weights
 
     def moved(self, old: Floats, new: Floats) -> "TermModel":
         """Returns the model that does with the `new` features what this does with the `old`."""
@@ -68,53 +69,19 @@ class TermModel:
             return replace(self, kernel=kernel, bias=self.bias + shift)
         return TermModel.linear(Readout(kernel[:, 0], self.readout.bias + shift[0]))
 
-    def only(self, terms: NDArray[np.intp]) -> "TermModel":
-        """Returns the model with no terms but `terms [n, 2]`, as (feature, concept)."""
+    def only(self, terms: Terms) -> "TermModel":
+        """Returns the model with no terms but these."""
         kernel = np.zeros_like(self.kernel)
         kernel[*terms.T] = self.kernel[*terms.T]
         return replace(self, kernel=kernel)
 
-    def refitted(self, features: Floats, labels: Floats, ridge: float) -> "TermModel":
-        """Returns the model whose terms, biases and readout minimise the ridge log-loss."""
-        used = self.kernel.any(axis=1)
-        inputs, active = features[:, used].astype(float), self.kernel[used] != 0
-        cuts = np.cumsum([active.sum(), self.concepts, self.concepts])
+    def on(self, features: NDArray[np.intp]) -> "TermModel":
+        """Returns the same model for a list of only these features, among which are all it uses."""
+        return replace(self, kernel=self.kernel[features])
 
-        def unpack(vector: Floats) -> tuple[Floats, Floats, Floats, float]:
-            weights, bias, readout, (intercept,) = np.split(vector, cuts)
-            kernel = np.zeros(active.shape)
-            kernel[active] = weights
-            return kernel, bias, readout, float(intercept)
-
-        def loss_and_gradient(vector: Floats) -> tuple[float, Floats]:
-            kernel, bias, readout, intercept = unpack(vector)
-            activations = self.link(inputs @ kernel + bias)
-            logits = activations @ readout + intercept
-            error = expit(logits) - labels
-            by_sum = np.outer(error, readout)
-            loss: Any = np.sum(np.logaddexp(0, logits) - labels * logits)
-            loss += ridge / 2 * np.sum(kernel**2)
-            if self.squashed:
-                by_sum *= activations * (1 - activations)
-                loss += _READOUT_RIDGE / 2 * (readout @ readout) + bias @ bias / 2
-                free = [by_sum.sum(axis=0) + bias, error @ activations + _READOUT_RIDGE * readout]
-            else:
-                free = [np.zeros(2)]
-            gradient = [(inputs.T @ by_sum + ridge * kernel)[active], *free, [error.sum()]]
-            return loss / len(labels), np.concatenate(gradient) / len(labels)
-
-        start = [self.kernel[used][active], self.bias, self.readout.weights, [self.readout.bias]]
-        found = minimize(
-            loss_and_gradient,
-            np.concatenate(start),
-            jac=True,
-            method="L-BFGS-B",
-            options={"maxiter": 300},
-        )
-        weights, bias, readout, intercept = unpack(found.x)
-        kernel = np.zeros_like(self.kernel)
-        kernel[used] = weights
-        return replace(self, kernel=kernel, bias=bias, readout=Readout(readout, intercept))
+    def padded(self, features: int) -> "TermModel":
+        """Returns the same model for a longer list of features."""
+        return replace(self, kernel=np.pad(self.kernel, ((0, features - len(self.kernel)), (0, 0))))
 
     def tidied(self) -> "TermModel":
         """Returns the same function, with each concept raising risk and the strongest first.
@@ -134,7 +101,7 @@ class TermModel:
         readout = Readout(np.abs(weights)[order], intercept)
         return TermModel((self.kernel * signs)[:, order], (bias * signs)[order], readout, True)
 
-    def terms(self) -> NDArray[np.intp]:
+    def terms(self) -> Terms:
         """Returns the terms as (feature, concept), by concept and then by falling size."""
         terms = np.argwhere(self.kernel)
         return terms[np.lexsort((-np.abs(self.kernel[*terms.T]), terms[:, 1]))]

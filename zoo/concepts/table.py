@@ -1,11 +1,13 @@
 """The rows of concepts.csv: each term in words, and all that is needed to compute it."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
+from clinzoo.concepts.organs import suggested_names
 from clinzoo.concepts.sparse import Readout, TermModel
+from clinzoo.concepts.vocabulary import in_words
 from clinzoo.datasets.schema import Schema
 
 COLUMNS = [
@@ -15,42 +17,27 @@ COLUMNS = [
     *("term_center", "term_scale"),
 ]
 
-_WORDS = {
-    "mean": "mean {window}",
-    "variance": "variance {window}",
-    "ever_measured": "measured at all {window}",
-    "indicator_mean": "how often measured {window}",
-    "indicator_variance": "how unevenly measured {window}",
-    "switches": "starts and stops of measuring {window}",
-    "first_measured": "time of the first measurement",
-    "last_measured": "time of the last measurement",
-    "share_above": "share above {threshold} {window}",
-    "share_below": "share below {threshold} {window}",
-    "slope": "trend {window}",
-    "slope_error": "uncertainty of the trend {window}",
-    "minimum": "lowest {window}",
-    "maximum": "highest {window}",
-    "latest": "last value",
-    "latest_mask": "measured in the last {step:g} h",
-}
 
-
-def concept_table(model: TermModel, features: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+def concept_table(
+    model: TermModel, features: pd.DataFrame, schema: Schema, names: Sequence[str] = ()
+) -> pd.DataFrame:
     """Returns one row a term, in the order of `model.terms()`.
 
     Args:
         model: The sparse model.
-        features: What each row of its kernel is, from `FeatureBank.describe`.
+        features: What each row of its kernel is, from `Calculator.features`.
         schema: For units and the length of a step.
+        names: The concepts' names. Without them, they are named after their organ systems.
     """
     feature, concept = model.terms().T
     table = features.iloc[feature].reset_index(drop=True)
-    table["concept"] = [f"concept_{k + 1}" for k in concept] if model.squashed else "risk"
-    table["weight"] = model.kernel[feature, concept]
+    table["concept"], table["weight"] = concept, model.kernel[feature, concept]
     table["unit"] = [schema.units.get(name, "") for name in table["variable"]]
     table["description"] = [in_words(term, schema.step_hours) for term in table.itertuples()]
-    table = table[COLUMNS]
-    return table.assign(concept_bias=model.bias[concept]) if model.squashed else table
+    if not model.squashed:
+        return table[COLUMNS].assign(concept="risk")
+    table["concept"] = [names[k] for k in concept] if names else suggested_names(table)
+    return table[COLUMNS].assign(concept_bias=model.bias[concept])
 
 
 def with_readout(table: pd.DataFrame, readout: Readout) -> pd.DataFrame:
@@ -60,17 +47,3 @@ def with_readout(table: pd.DataFrame, readout: Readout) -> pd.DataFrame:
     else:
         weights = {"weight": readout.weights}
     return table.assign(**weights, risk_bias=np.float64(readout.bias))
-
-
-def in_words(term: Any, step_hours: float) -> str:
-    """Returns a row as a clinician would say it: "urine, mean over the last 9 h"."""
-    if term.summary == "value":
-        return str(term.variable)
-    if term.summary == "category":
-        return f"{term.variable} is {term.category}"
-    words = _WORDS[term.summary].format(
-        window=f"over the last {term.window_hours:g} h",
-        threshold=f"{term.threshold:g} {term.unit}".strip(),
-        step=step_hours,
-    )
-    return f"{term.variable}, {words}"

@@ -6,9 +6,18 @@ from typing import Any
 import keras
 
 from clinzoo.concepts.sparse import Readout, TermModel
+from clinzoo.datasets.schema import Schema
+from clinzoo.encoders.base import Encoder
+from clinzoo.encoders.searched import SearchedConcepts
 from clinzoo.encoders.windowed import Windowed
 from clinzoo.layers import ConceptBottleneck
 from clinzoo.layers.tensor import Tensor
+from clinzoo.settings import Settings
+
+
+def cbm(schema: Schema, settings: Settings) -> Encoder:
+    """Returns the encoder of the settings' recipe."""
+    return (SearchedConcepts if settings.recipe == "search" else Cbm)(schema, settings)
 
 
 class Cbm(Windowed):
@@ -36,5 +45,6 @@ class Cbm(Windowed):
         return super().watched() | similarity
 
     def dense_model(self, readout: Readout) -> TermModel:
-        kernel, bias = self.bottleneck.kernel.numpy(), self.bottleneck.bias.numpy()
+        kernel = keras.ops.convert_to_numpy(self.bottleneck.active_kernel)
+        bias = self.bottleneck.bias.numpy()
         return TermModel(kernel.astype(float), bias.astype(float), readout, squashed=True)

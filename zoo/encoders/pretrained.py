@@ -4,7 +4,7 @@ import keras
 from keras import ops
 
 from clinzoo.datasets.cohort import Cohort
-from clinzoo.datasets.errors import InputError
+from clinzoo.datasets.errors import InputError, require
 from clinzoo.datasets.progress import stage
 from clinzoo.encoders.base import Encoder
 from clinzoo.inputs import raw_inputs, standardized
@@ -45,12 +45,7 @@ class Pretrained(Encoder):
 
 def _load(preset: str, side: int) -> tuple[keras.Model, keras.layers.Layer]:
     """The backbone as a plain model, which a run opens without keras-hub, and its pixel scaling."""
-    try:
-        import keras_hub
-    except ImportError:
-        raise InputError(
-            "--encoder pretrained needs keras-hub. Install clinzoo[pretrained]."
-        ) from None
+    keras_hub = require("keras_hub", "pretrained", "--encoder pretrained")
     with stage(f"Loading {preset}"):
         try:
             backbone = keras_hub.models.Backbone.from_preset(preset, image_shape=(side, side, 3))

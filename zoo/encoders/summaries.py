@@ -3,9 +3,13 @@
 import keras
 
 from clinzoo.concepts.sparse import Readout, TermModel
+from clinzoo.datasets.schema import Schema
+from clinzoo.encoders.base import Encoder
+from clinzoo.encoders.searched import SearchedTerms
 from clinzoo.encoders.windowed import Windowed
 from clinzoo.layers import Horseshoe
 from clinzoo.layers.tensor import Tensor
+from clinzoo.settings import Settings
 
 # Each penalty, with its default strength.
 _PENALTIES = {
@@ -13,6 +17,11 @@ _PENALTIES = {
     "lasso": (keras.regularizers.L1, 1e-2),
     "horseshoe": (Horseshoe, 1e-3),
 }
+
+
+def summaries(schema: Schema, settings: Settings) -> Encoder:
+    """Returns the encoder of the settings' recipe."""
+    return (SearchedTerms if settings.recipe == "search" else Summaries)(schema, settings)
 
 
 class Summaries(Windowed):

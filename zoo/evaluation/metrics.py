@@ -1,5 +1,6 @@
 """How well risks and class probabilities rank cases and match their outcomes."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -10,8 +11,17 @@ from sklearn.metrics import average_precision_score, brier_score_loss
 from clinzoo.evaluation.calibration import calibration_slope
 
 Array = NDArray[Any]
+# From the positions of some cases to a figure, or an array of them; NaN where it is undefined.
+Statistic = Callable[[Array], Any]
 
 _RESAMPLES = 1000
+
+# The figures of metrics.json by which models are compared.
+FIGURES = (
+    *("auroc", "auprc", "brier", "calibration_slope", "log_loss", "accuracy", "system_accuracy"),
+    *("model_accuracy", "expert_accuracy", "kept_accuracy", "deferral_rate", "disparate_impact"),
+)
+LOWER_IS_BETTER = ("brier", "log_loss", "deferral_rate", "disparate_impact")
 
 
 def auroc(labels: Array, scores: Array) -> Array:
@@ -28,23 +38,40 @@ def auroc(labels: Array, scores: Array) -> Array:
     return np.reshape(wins, np.shape(scores)[:-1]) / (2 * positives.shape[1] * negatives.shape[1])
 
 
-def bootstrap_interval(
-    statistic: Callable[[Array], float], patients: Array, seed: int
-) -> list[float] | None:
-    """Returns the 95 % percentile interval of a statistic, resampling whole patients.
-
-    Args:
-        statistic: A function of the resampled cases' positions; NaN where it is undefined.
-        patients: Each case's patient.
-        seed: Seeds the resampling.
-    """
+def bootstrap_interval(statistic: Statistic, patients: Array, seed: int) -> list[Any] | None:
+    """Returns the 95 % percentile interval of a statistic, resampling whole patients."""
     names, patient_of = np.unique(patients, return_inverse=True)
     random = np.random.default_rng(seed)
     values = []
     for _ in range(_RESAMPLES):
         times = np.bincount(random.integers(len(names), size=len(names)), minlength=len(names))
         values.append(statistic(np.repeat(np.arange(len(patients)), times[patient_of])))
-    return None if np.isnan(values).all() else np.nanpercentile(values, (2.5, 97.5)).tolist()
+    if np.isnan(values).all():
+        return None
+    with warnings.catch_warnings(action="ignore"):  # a figure that is never defined stays NaN
+        return np.nanpercentile(values, (2.5, 97.5), axis=0).tolist()
+
+
+def counter(labels: Array, scores: Array) -> Callable[[Array], Array]:
+    """Returns a function that counts some cases' negatives and positives at each rising score.
+
+    With the scores ranked once, a resample needs no sorting.
+    """
+    levels, level_of = np.unique(scores, return_inverse=True)
+    cell_of = labels.astype(int) * len(levels) + level_of
+    return lambda rows: np.bincount(cell_of[rows], minlength=2 * len(levels)).reshape(2, -1)
+
+
+def auroc_of_rows(labels: Array, scores: Array) -> Statistic:
+    """Returns the AUROC as a statistic."""
+    counts = counter(labels, scores)
+
+    def of_rows(rows: Array) -> float:
+        negatives, positives = counts(rows)
+        pairs = negatives.sum() * positives.sum()
+        return positives @ (negatives.cumsum() - negatives / 2) / pairs if pairs else np.nan
+
+    return of_rows
 
 
 def auroc_with_interval(labels: Array, scores: Array, patients: Array, seed: int) -> dict[str, Any]:
@@ -52,18 +79,9 @@ def auroc_with_interval(labels: Array, scores: Array, patients: Array, seed: int
     counts = {"cases": len(labels), "positives": int(labels.sum())}
     if counts["positives"] in (0, len(labels)):
         return counts | {"auroc": None, "auroc_interval": None}
-    # With the scores ranked once, a resample needs only counts.
-    level_of = np.unique(scores, return_inverse=True)[1] * 2 + labels.astype(int)
-    levels = level_of.max() // 2 + 1
-
-    def of_rows(rows: Array) -> float:
-        negatives, positives = np.bincount(level_of[rows], minlength=2 * levels).reshape(-1, 2).T
-        pairs = negatives.sum() * positives.sum()
-        return positives @ (negatives.cumsum() - negatives / 2) / pairs if pairs else np.nan
-
     return counts | {
         "auroc": float(auroc(labels, scores)),
-        "auroc_interval": bootstrap_interval(of_rows, patients, seed),
+        "auroc_interval": bootstrap_interval(auroc_of_rows(labels, scores), patients, seed),
     }
 
 

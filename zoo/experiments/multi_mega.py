@@ -11,45 +11,40 @@ from sklearn.ensemble import HistGradientBoostingClassifier, StackingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
-from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from threadpoolctl import threadpool_limits
 
-from clinzoo.benchmarks.spread import with_spread
 from clinzoo.datasets.cohort import Cohort
 from clinzoo.datasets.errors import InputError
-from clinzoo.registry import Architecture
-from clinzoo.settings import Settings
-from clinzoo.training.plan import plan_for
+from clinzoo.datasets.splits import folds_of
+from clinzoo.studies.setup import Setup
+from clinzoo.studies.spread import with_spread
+from clinzoo.studies.trial import Result, Trial
 
 VIEWS = 3
 
 
-def multi_or_mega(
-    data: Cohort, test: Cohort | None, settings: Settings, repeats: int
-) -> pd.DataFrame:
+def multi_or_mega(setup: Setup) -> pd.DataFrame:
     """Deals the features at random to three models, and returns the test figures of each way.
 
     Multi's combiner is a logistic regression on the models' out-of-fold probabilities. On their
     fitted ones, it would learn to trust whichever model overfits most.
     """
-    if not data.is_table or len(data.static_names) < VIEWS:
+    setup.needs_table()
+    if len(setup.cohorts[0].static_names) < VIEWS:
         raise InputError(f"This experiment needs a table with at least {VIEWS} features.")
-    splits = plan_for(Architecture.choose("classifier", None, data), settings, data, test).splits
-    seeds = range(settings.seed, settings.seed + repeats)
-    with threadpool_limits(1):  # on small tables, more threads only wait for each other
-        runs = pd.concat(_one_deal(splits.train, splits.test, seed) for seed in seeds)
-    return with_spread(runs, {"accuracy": 3, "log-loss": 3})
+    results = setup.run(setup.trials("classifier", {}, "experiments.multi_mega:one_deal"))
+    rows = [row for result in results for row in result["rows"]]
+    digits = {"accuracy": 3, "log-loss": 3}
+    return with_spread(pd.DataFrame(rows, columns=["models", "way", *digits]), digits)
 
 
-def _one_deal(train: Cohort, test: Cohort, seed: int) -> pd.DataFrame:
+def one_deal(trial: Trial) -> Result:
+    splits, seed = trial.plan().splits, trial.settings.seed
+    train, test = splits.train, splits.test
     features = np.random.default_rng(seed).permutation(len(train.static_names))
     views = [view.tolist() for view in np.array_split(features, VIEWS)]
-    folds = StratifiedGroupKFold(shuffle=True, random_state=seed).split(
-        train.ids, train.label, train.patients
-    )
-    cv = list(folds)
+    cv = folds_of(train, 5, seed)
     rows = []
     for family, on in _families(train, seed):
         parts = [(f"view_{number}", on(view)) for number, view in enumerate(views)]
@@ -65,7 +60,7 @@ def _one_deal(train: Cohort, test: Cohort, seed: int) -> pd.DataFrame:
             accuracy = np.mean([risk.argmax(axis=1) == test.label for risk in risks])
             loss = np.mean([log_loss(test.label, r, labels=range(r.shape[1])) for r in risks])
             rows.append((family, way, accuracy, loss))
-    return pd.DataFrame(rows, columns=["models", "way", "accuracy", "log-loss"])
+    return {"rows": rows}
 
 
 def _families(train: Cohort, seed: int) -> Iterator[tuple[str, Callable[[list[int]], Any]]]:

@@ -1,65 +1,73 @@
-"""The report's figures, as SVG text."""
+"""The report's figures, each drawn from a table."""
 
-import io
-import textwrap
-import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import matplotlib as mpl
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from sklearn.metrics import roc_curve
 
-# Okabe and Ito's blue and vermilion, which colour-blind readers can tell apart.
-BLUE, RED, _GREY = "#0072b2", "#d55e00", "#999999"
+from clinzoo.report.style import BLUE, GREY, RED, new_axes, svg
 
 
 def figures(
     test: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]
 ) -> Iterator[tuple[str, str]]:
-    """Yields the caption and the SVG of each figure that the metrics and the tables allow."""
-    if "coverage" in tables:
-        caption = "Accuracy against coverage on the test split; the dot is this model"
-        yield caption, _svg(_coverage(tables["coverage"], test))
-    if "caught" in tables and test["positives"]:
-        yield "Disagreements caught on the test split", _svg(_caught(tables["caught"]))
-    if "groups" in test:
-        yield "Share deferred by group, on the test split", _svg(_groups(test["groups"]))
-    if test.get("auroc") is not None:
-        yield "ROC curve on the test split", _svg(_roc(tables["outcomes"]))
-    if test.get("calibration_slope") is not None:
-        yield (
-            "Calibration on the test split, by tenth of risk",
-            _svg(_calibration(tables["outcomes"])),
-        )
-    if len(tables.get("selection", ())):
-        yield "AUROC on the validation split as terms are added", _svg(_terms(tables["selection"]))
+    """Yields the caption and the SVG of each figure that the tables allow."""
+    for stem, (draw, caption) in _FIGURES.items():
+        if stem in tables and len(tables[stem].iloc[:, 1:].dropna(how="all")):
+            yield caption, svg(draw(tables[stem], test))
 
 
-def new_axes(x: str, y: str) -> Axes:
-    """Returns the axes of a small figure, with their labels."""
-    axes = Figure(figsize=(3.4, 3.2), layout="constrained").subplots()
-    axes.set(xlabel=x, ylabel=y)
-    axes.spines[["top", "right"]].set_visible(False)
-    return axes
+def _band(axes: Axes, x: "pd.Series[float]", curve: pd.DataFrame, y: str, **style: Any) -> None:
+    axes.fill_between(x, curve["low"], curve["high"], color=BLUE, alpha=0.2, linewidth=0)
+    axes.plot(x, curve[y], color=BLUE, **style)
 
 
-def _roc(predictions: pd.DataFrame) -> Axes:
+def _roc(curve: pd.DataFrame, test: Mapping[str, Any]) -> Axes:
     axes = new_axes("1 − specificity", "sensitivity")
-    axes.plot([0, 1], [0, 1], color=_GREY, linestyle=":")
-    axes.plot(*roc_curve(predictions["label"].astype(int), predictions["score"])[:2], color=BLUE)
+    axes.plot([0, 1], [0, 1], ":", color=GREY)
+    _band(axes, curve["false_positive_rate"], curve, "sensitivity")
     return axes
 
 
-def _calibration(predictions: pd.DataFrame) -> Axes:
-    tenth = np.ceil(10 * predictions["score"].rank(pct=True))
-    means = predictions[["score", "label"]].astype(float).groupby(tenth).mean()
+def _precision(curve: pd.DataFrame, test: Mapping[str, Any]) -> Axes:
+    axes = new_axes("sensitivity (recall)", "PPV (precision)")
+    axes.plot([0, 1], [test["positives"] / test["cases"]] * 2, ":", color=GREY)
+    _band(axes, curve["sensitivity"], curve, "ppv")
+    axes.set_ylim(0, 1.03)
+    return axes
+
+
+def _calibration(curve: pd.DataFrame, test: Mapping[str, Any]) -> Axes:
     axes = new_axes("predicted risk", "observed rate")
-    axes.plot(*[[0, means.max().max()]] * 2, color=_GREY, linestyle=":")
-    axes.plot(means["score"], means["label"], "o-", color=BLUE, markersize=4)
+    axes.plot(*[[0, curve[["predicted", "high"]].max().max()]] * 2, ":", color=GREY)
+    axes.vlines(curve["predicted"], curve["low"], curve["high"], color=BLUE)
+    axes.plot(curve["predicted"], curve["observed"], "o", color=BLUE, markersize=4)
+    return axes
+
+
+def _distribution(bins: pd.DataFrame, test: Mapping[str, Any]) -> Axes:
+    axes = new_axes("predicted risk", "share of the class")
+    edges = [*bins["risk_from"], 1]
+    negatives, positives = (bins[name] / bins[name].sum() for name in ("negatives", "positives"))
+    axes.stairs(negatives, edges, fill=True, color=BLUE, alpha=0.5, label="negative cases")
+    axes.stairs(positives, edges, color=RED, linewidth=2, label="positive cases")
+    axes.set_ylim(0, 1.35 * max(*negatives, *positives))
+    axes.legend(frameon=False, loc="upper right")
+    return axes
+
+
+def _decision(curve: pd.DataFrame, test: Mapping[str, Any]) -> Axes:
+    axes, rate = (
+        new_axes("risk at which to alert", "net benefit"),
+        test["positives"] / test["cases"],
+    )
+    curve = curve[curve["threshold"] <= min(max(5 * rate, 0.2), 0.9)]
+    _band(axes, curve["threshold"], curve, "net_benefit", label="model")
+    axes.plot(curve["threshold"], curve["alert_all"], "--", color=RED, label="alert for all")
+    axes.axhline(0, color=GREY, linestyle=":", label="alert for none")
+    axes.set_ylim(-0.15 * rate, 1.45 * rate)
+    axes.legend(frameon=False, loc="upper right")
     return axes
 
 
@@ -77,45 +85,39 @@ def _coverage(curve: pd.DataFrame, test: Mapping[str, Any]) -> Axes:
     return axes
 
 
-def _caught(curve: pd.DataFrame) -> Axes:
+def _caught(curve: pd.DataFrame, test: Mapping[str, Any]) -> Axes:
     axes = new_axes("share of cases with a second opinion", "share of disagreements caught")
     axes.plot(curve["referred"], curve["at_best"], "--", color=RED, label="at best")
-    axes.plot(curve["referred"], curve["caught"], color=BLUE, label="by the model's rank")
-    axes.plot([0, 1], [0, 1], color=_GREY, linestyle=":", label="at random")
+    axes.plot(curve["referred"], curve["caught"], color=BLUE, label="by the model")
+    axes.plot([0, 1], [0, 1], ":", color=GREY, label="at random")
     axes.legend(frameon=False, loc="lower right")
     return axes
 
 
-def _groups(attributes: Mapping[str, Mapping[str, Any]]) -> Axes:
-    groups = [(name, group) for groups in attributes.values() for name, group in groups.items()]
-    largest = sorted(sorted(range(len(groups)), key=lambda at: -groups[at][1]["cases"])[:12])
-    axes = new_axes("share deferred", "")
-    axes.barh(
-        range(len(largest)), [groups[at][1]["deferral_rate"] for at in largest], 0.6, color=BLUE
-    )
-    names = [textwrap.fill(groups[at][0][:40], 16) for at in largest]
-    axes.set_yticks(range(len(largest)), names, parse_math=False)
-    axes.set_xlim(0, 1)
-    axes.invert_yaxis()
-    return axes
-
-
-def _terms(selection: pd.DataFrame) -> Axes:
+def _terms(selection: pd.DataFrame, test: Mapping[str, Any]) -> Axes:
     axes = new_axes("terms", "AUROC")
     styles = (BLUE, "-"), (RED, "--")
     for (method, curve), (color, style) in zip(
-        selection.groupby("method", sort=False), styles, strict=True
+        selection.groupby("method", sort=False), styles, strict=False
     ):
-        axes.plot(curve["terms"], curve["validation_auroc"], style, color=color, label=method)
-    axes.legend(title="selection", frameon=False, loc="lower right")
+        axes.plot(
+            curve["terms"],
+            curve["validation_auroc"],
+            style,
+            color=color,
+            label=f"{method} selection",
+        )
+    axes.legend(frameon=False, loc="lower right")
     return axes
 
 
-def _svg(axes: Axes) -> str:
-    text = io.StringIO()
-    metadata = dict.fromkeys(["Date", "Creator", "Format", "Type"])
-    style: Any = {"svg.fonttype": "none", "svg.hashsalt": axes.get_xlabel()}
-    with mpl.rc_context(style), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, with its own fonts
-        axes.figure.figure.savefig(text, format="svg", metadata=metadata)
-    return text.getvalue()[text.getvalue().index("<svg") :]
+_FIGURES = {
+    "coverage": (_coverage, "Accuracy as the model keeps more cases. The dot is this model."),
+    "caught": (_caught, "Disagreements caught as more cases get a second opinion."),
+    "roc": (_roc, "ROC curve. The dotted line is chance."),
+    "precision_recall": (_precision, "Precision-recall curve. The dotted line is chance."),
+    "calibration": (_calibration, "Calibration by tenth of risk. The dotted line is perfect."),
+    "distribution": (_distribution, "The distribution of risk."),
+    "decision_curve": (_decision, "Decision curve. The model helps where it is above both lines."),
+    "selection": (_terms, "AUROC against the number of terms, on the validation split."),
+}

@@ -1,7 +1,8 @@
 """What the commands print."""
 
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -10,15 +11,21 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from clinzoo.concepts.vocabulary import habit_share
+from clinzoo.datasets.errors import flag
+from clinzoo.report.tables import comparison_rows, flow_rows, frame_rows, shifted_rows
 from clinzoo.report.wording import (
+    Rows,
+    attributions,
+    cautions,
     concept_groups,
     data_note,
+    explained,
     headline,
     metric_rows,
     promise,
     text_tables,
 )
-from clinzoo.runs.csv_files import read_csv
 from clinzoo.runs.run import Run
 
 _console = Console(markup=False, highlight=False, emoji=False)
@@ -30,7 +37,7 @@ def say(text: str = "") -> None:
 
 
 def print_table(
-    header: Sequence[str], rows: Iterable[Sequence[Any]], text_columns: int = 1
+    header: Sequence[str], rows: Iterable[Iterable[Any]], text_columns: int = 1
 ) -> None:
     """Prints a table whose first columns are text and whose others are figures."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
@@ -43,11 +50,44 @@ def print_table(
     _console.print(table, "")
 
 
+def print_rows(rows: Rows, text_columns: int = 1) -> None:
+    """Prints a header and its rows, if there are any."""
+    if len(rows) > 1:
+        print_table(rows[0], rows[1:], text_columns)
+
+
+def print_frame(table: pd.DataFrame) -> None:
+    """Prints a table at its full width, so that no figure is broken."""
+    header, *rows = frame_rows(table)
+    widths = [max(map(len, column)) + 3 for column in zip(header, *rows, strict=True)]
+    width, _console.width = _console.width, max(_console.width, sum(widths))
+    print_table(header, rows)
+    _console.width = width
+
+
+def print_sweep(
+    folder: Path, results: pd.DataFrame, candidates: pd.DataFrame | None, best: Mapping[str, Any]
+) -> None:
+    """Prints the best candidates, the winner's flags and the held-out figures."""
+    if candidates is not None:
+        say("Candidates on validation data, with 95% intervals; 0 has the settings as given:")
+        print_frame(candidates.drop(columns="error").head(10))
+        if failed := (candidates["error"] != "").sum():
+            say(f"{failed} failed. candidates.csv says why.")
+        flags = [
+            flag(k if v else f"no_{k}") if isinstance(v, bool) else f"{flag(k)} {v}"
+            for k, v in best.items()
+        ]
+        say(f"Best: {' '.join(flags) or 'the settings as given'}")
+    say("On held-out patients, with 95% intervals:")
+    print_frame(results)
+    say(f"Sweep folder: {folder}")
+    say(f"TensorBoard:  tensorboard --logdir {shlex.quote(str(folder / 'logs'))}")
+
+
 def print_cohort(flow: pd.DataFrame, variables: pd.DataFrame, ignored: dict[str, int]) -> None:
     """Prints what was kept and why."""
-    if len(flow):
-        rows = [(r.rule, f"{r.removed:,}", f"{r.left:,}") for r in flow.itertuples()]
-        print_table(["cohort", "removed", "left"], rows)
+    print_rows(flow_rows(flow))
     measured = [
         (name, unit, f"{share:.0%}", "–" if pd.isna(median) else f"{median:.4g}", f"{dropped:,}")
         for name, unit, share, median, dropped in variables.fillna({"unit": ""}).to_numpy()
@@ -60,24 +100,23 @@ def print_cohort(flow: pd.DataFrame, variables: pd.DataFrame, ignored: dict[str,
 
 
 def print_run(run: Run) -> None:
-    """Prints the cohort, the terms, the figures and where the files are."""
-    data = run.config["data"]
+    """Prints the cohort, the terms, the figures, any changes, and where the files are."""
+    data, parent = run.config["data"], run.config["parent"]
     say()
-    if not data["simulated"]:
-        tables = (read_csv(run.folder / name) for name in ("flow.csv", "variables.csv"))
-        print_cohort(next(tables), next(tables), data["ignored"])
+    if not (data["simulated"] or parent):
+        print_cohort(run.table("flow"), run.table("variables"), data["ignored"])
         say()
     if (concepts := run.concepts) is not None:
         rows = []
         for title, terms in concept_groups(concepts):
             rows += [(title, ""), *((f"  {words}", f"{weight:+.2f}") for words, weight in terms)]
         print_table(["term", "weight per SD"], rows)
-    header, *figures = metric_rows(run.metrics)
-    print_table(header, figures)
-    experts = run.folder / "experts.csv"
-    more = {"experts": read_csv(experts)} if experts.exists() else {}
-    for header, *figures in text_tables(run.metrics["test"], more).values():
-        print_table(header, figures)
+        say(f"{habit_share(concepts):.0%} of the weight is on when things were measured.\n")
+    print_rows(metric_rows(run.metrics))
+    for table in text_tables(run.metrics["test"], run.tables("experts")).values():
+        print_rows(table)
+    if parent:
+        print_changes(run)
     say(f"{data_note(run.config)} {promise(run.config)}".strip())
     say(headline(run.metrics["test"]))
     say()
@@ -85,3 +124,41 @@ def print_run(run: Run) -> None:
     say(f"Report:      {run.folder / 'report.html'}")
     say(f"SavedModel:  {run.folder / 'saved_model'}")
     say(f"TensorBoard: tensorboard --logdir {shlex.quote(str(run.folder / 'logs'))}")
+
+
+def print_changes(run: Run) -> None:
+    """Prints how a run differs from its parent, and their figures on the same test cases."""
+    say(f"Changes to {run.config['parent']['run']}:")
+    for edit in run.config["parent"]["edits"] or ["None."]:
+        say(f"  {edit}")
+    say()
+    print_rows(comparison_rows(run.table("comparison")), 2)
+
+
+def print_evaluation(
+    folder: Path, metrics: Mapping[str, Any], shift: pd.DataFrame, comparison: pd.DataFrame | None
+) -> None:
+    """Prints the figures, what has shifted, and any comparison."""
+    say()
+    print_rows(metric_rows(metrics))
+    print_rows(shifted_rows(shift), 2)
+    if comparison is not None:
+        print_rows(comparison_rows(comparison), 2)
+    for line in (*cautions(metrics["test"]), headline(metrics["test"])):
+        say(line)
+    say(f"Report: {folder / 'report.html'}")
+
+
+def print_explanation(
+    folder: Path, summary: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]
+) -> None:
+    """Prints the answer, any concepts, and the leading variables."""
+    say(f"\n{explained(summary)}\n")
+    if "concepts" in tables:
+        print_frame(tables["concepts"][["concept", "activation", "contribution", "against_mean"]])
+    for name, values in [*attributions(tables).items()][:1]:
+        print_table(
+            [name, ""], ((variable, f"{value:+.3f}") for variable, value in values[:8].items())
+        )
+    say(f"Page:   {folder / 'explanation.html'}")
+    say(f"Tables: {', '.join(f'{stem}.csv' for stem in tables)}")

@@ -1,6 +1,7 @@
 """A run's results in words, for the terminal and the page alike."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -9,6 +10,18 @@ from clinzoo.datasets.errors import listing
 from clinzoo.evaluation.deferral import LEAST_CASES
 
 Rows = list[list[str]]  # a header, and the rows below it
+
+TITLES = {
+    "cbm": "Concept model of risk",
+    "logistic": "Logistic model of risk",
+    "lstm": "LSTM model of risk",
+    "classifier": "Classifier",
+    "moe": "Mixture of experts",
+    "defer": "Model that defers to an expert",
+    "reject": "Model that rejects uncertain cases",
+    "dup": "Second opinions: direct uncertainty prediction",
+    "uvc": "Second opinions: uncertainty via classification",
+}
 
 # With fewer cases of a class, the AUROC's 95 % interval is wider than about ±0.1.
 _FEW_CASES = 25
@@ -29,6 +42,7 @@ _METRICS = {
     "brier": ("Brier score", ".3f"),
     "calibration_slope": ("calibration slope", ".2f"),
     "bias": ("bias of the score", "+.3f"),
+    "concept_correlation": ("largest correlation of concepts", ".2f"),
 }
 _OTHER_TARGETS = {
     "oracles": "the oracle of {}",
@@ -117,7 +131,9 @@ def data_note(config: Mapping[str, Any]) -> str:
     """Says what the model was trained and tested on."""
 
     def named(data: Mapping[str, Any]) -> str:
-        return data["source"] + (" (simulated data)" if data["simulated"] else "")
+        kind, _, path = data["source"].rpartition(":")
+        name = f"{kind}{':' * bool(kind)}{Path(path).name}"  # a folder's path may name a person
+        return name + (" (simulated data)" if data["simulated"] else "")
 
     test = named(config["test_data"]) if config["test_data"] else "patients set aside from it"
     scored = config["simulated_expert"] and config["head"] in ("defer", "reject")
@@ -127,10 +143,27 @@ def data_note(config: Mapping[str, Any]) -> str:
     return f"Trained on {named(config['data'])}; tested on {test}.{expert}{raters}"
 
 
+def method(config: Mapping[str, Any]) -> str:
+    """Says how the data was used."""
+    settings, text = config["settings"], "No patient is in two splits. "
+    if config["parent"]:
+        text += "The changes above were fitted to the training data. "
+    elif settings["recipe"] == "search":
+        text += "A search of the training split chose the terms, their windows and thresholds. "
+    else:
+        text += "The validation split decided when training stopped, and any calibration. "
+    if settings["recipe"] == "search" and settings["use_validation"] and config["head"] == "risk":
+        text += (
+            "The validation figures are of a model that had not seen those cases; the final one "
+            "was then fitted to them too. "
+        )
+    return text + "Nothing was fitted or chosen on the test cases."
+
+
 def metric_rows(metrics: Mapping[str, Mapping[str, Any]]) -> Rows:
     """Returns a row for each figure, with one column a split."""
     rows = [
-        [label, *(_cell(split.get(key), spec) for split in metrics.values())]
+        [label, *(cell(split.get(key), spec) for split in metrics.values())]
         for key, (label, spec) in _METRICS.items()
         if any(split.get(key) is not None for split in metrics.values())
     ]
@@ -150,7 +183,7 @@ def text_tables(test: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> 
         found["groups"] = [["test group", *(label for label, _ in _BY_GROUP.values())]] + [
             [
                 f"{attribute}: {name}",
-                *(_cell(group.get(k), spec) for k, (_, spec) in _BY_GROUP.items()),
+                *(cell(group.get(k), spec) for k, (_, spec) in _BY_GROUP.items()),
             ]
             for attribute, groups in test["groups"].items()
             for name, group in groups.items()
@@ -162,7 +195,7 @@ def text_tables(test: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> 
             [
                 label.format(name.replace("_lowest", " is the lowest grade")),
                 *(f"{result[count]:,}" for count in ("cases", "positives")),
-                _cell(result["auroc"], ".3f"),
+                cell(result["auroc"], ".3f"),
                 " to ".join(f"{end:.3f}" for end in result["auroc_interval"] or ()) or "–",
             ]
             for key, label in _OTHER_TARGETS.items()
@@ -173,14 +206,15 @@ def text_tables(test: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> 
             [
                 f"{row['expert']}: {row['description'] or 'nothing'}",
                 f"{row['share']:.0%}",
-                _cell(row["accuracy"], ".3f"),
+                cell(row["accuracy"], ".3f"),
             ]
             for row in tables["experts"].fillna({"description": ""}).to_dict("records")
         ]
     return found
 
 
-def _cell(value: Any, spec: str) -> str:
+def cell(value: Any, spec: str) -> str:
+    """Returns a figure as text, or a dash for none."""
     return "–" if pd.isna(value) else format(value, spec)
 
 
@@ -193,3 +227,25 @@ def concept_groups(concepts: pd.DataFrame) -> list[tuple[str, list[tuple[str, fl
             title += f" (weight {terms['concept_weight'].iloc[0]:.2f})"
         groups.append((title, list(zip(terms["description"], terms["weight"], strict=True))))
     return groups
+
+
+def explained(summary: Mapping[str, Any]) -> str:
+    """Says what an explanation is about."""
+    usual = f"{summary['population_mean']:.3f} in {summary['population']:,} cases"
+    if summary["case"] is None:
+        return f"The model's mean {summary['output']} is {usual}."
+    own = f"The {summary['output']} of case {summary['case']} is {summary['value']:.3f}"
+    return f"{own}, against a mean of {usual}."
+
+
+def attributions(tables: Mapping[str, pd.DataFrame]) -> dict[str, "pd.Series[float]"]:
+    """Returns each method's figure by variable, largest first; of several cases, its mean size."""
+    found = {}
+    for name, stem in (("Shapley values", "shapley"), ("LIME", "lime")):
+        if (table := tables.get(stem)) is not None:
+            values = table["value"].abs() if table["id"].nunique() > 1 else table["value"]
+            means = values.groupby(table["variable"].to_numpy()).mean()
+            found[name] = means.sort_values(key=abs, ascending=False)
+    if "importance" in tables:
+        found["Importance"] = tables["importance"].set_index("variable")["change"]
+    return found

@@ -5,11 +5,19 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
+from clinzoo.concepts.overrides import overridable
+
 
 def export(model: keras.Model, folder: Path) -> None:
-    """Writes the `serving_default` signature: named raw inputs, any batch size, named outputs."""
-    specs = {name: tf.TensorSpec(x.shape, tf.float32, name) for name, x in model.input.items()}
+    """Writes `serving_default`, and for a model with concepts the signature `override`.
+
+    Each takes named raw inputs of any batch size, and gives named outputs.
+    """
+    models = {"serve": model} | (
+        {"override": overridable(model)} if "concepts" in model.output else {}
+    )
     archive = keras.export.ExportArchive()
-    archive.track(model)
-    archive.add_endpoint("serve", lambda inputs: model(inputs, training=False), [specs])
+    for name, own in models.items():
+        specs = {name: tf.TensorSpec(x.shape, tf.float32, name) for name, x in own.input.items()}
+        archive.track_and_add_endpoint(name, own, [specs])
     archive.write_out(str(folder), verbose=False)

@@ -1,4 +1,4 @@
-"""Making a run folder so that it is whole or absent."""
+"""Making a folder of results so that it is whole or absent."""
 
 import re
 import shutil
@@ -6,61 +6,102 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import filelock
+
 from clinzoo.datasets.atomic import sibling
 from clinzoo.datasets.errors import InputError
+from clinzoo.datasets.progress import log
 
-_MARKS = ("config.json", "schema.json", "model.keras")
+CHECKPOINTS = "checkpoints"
+
+# The files by which each kind of folder is known.
+_MARKS = {
+    "run": ("config.json", "schema.json", "model.keras"),
+    "evaluation": ("evaluation.json", "metrics.json"),
+    "explanation": ("explanation.json", "explanation.html"),
+}
 
 
-def is_run(folder: Path) -> bool:
-    """Says whether a folder holds a finished run."""
-    return all((folder / name).is_file() for name in _MARKS) and not is_draft(folder)
+def is_finished(folder: Path, kind: str = "run") -> bool:
+    """Says whether a folder holds a finished run, evaluation or explanation."""
+    return all((folder / name).is_file() for name in _MARKS[kind]) and not is_draft(folder)
 
 
 def is_draft(folder: Path) -> bool:
-    """Says whether a folder belongs to a run that is going on, or was killed."""
-    return bool(re.search(r"\.partial-[0-9a-f]{8}$", folder.name))
+    """Says whether a folder belongs to a run that is going on, or was stopped."""
+    return bool(re.search(r"\.partial-[0-9a-f]{8}$", folder.resolve().name))
 
 
-def next_folder(model: str) -> Path:
-    """Returns a fresh numbered folder under runs/, such as runs/003-cbm."""
-    numbers = [re.match(r"([0-9]+)-", path.name) for path in Path("runs").glob("*")]
+def next_folder(name: str, parent: str = "runs", key: str | None = None) -> Path:
+    """Returns a fresh numbered folder, such as runs/003-cbm, or a stopped run's with `key`."""
+    for draft in sorted(Path(parent).glob(f"*.partial-{key}")):
+        if not draft.with_suffix("").exists() and not _is_busy(draft):
+            return draft.with_suffix("")
+    numbers = [re.match(r"([0-9]+)-", path.name) for path in Path(parent).glob("*")]
     last = max((int(number[1]) for number in numbers if number), default=0)
-    return Path("runs", f"{last + 1:03}-{model}")
+    return Path(parent, f"{last + 1:03}-{name}")
 
 
-def check_folder(folder: Path, overwrite: bool) -> None:
-    """Refuses a place where a run would destroy something. Only a run is ever overwritten."""
+def check_folder(folder: Path, overwrite: bool, kind: str = "run") -> None:
+    """Refuses a place where writing would destroy something. Only its own kind is overwritten."""
     if folder.resolve() in (Path.cwd(), *Path.cwd().parents):
         raise InputError(f"{folder} holds the working folder. Give --out a new folder inside it.")
-    if is_run(folder):
+    if is_finished(folder, kind):
         if not overwrite:
             raise InputError(
-                f"{folder} already holds a finished run. Choose another --out, or pass --overwrite "
-                "to replace it."
+                f"{folder} already holds a finished {kind}. Choose another --out, or pass "
+                "--overwrite to replace it."
             )
     elif folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} exists and is not a clinzoo run. Choose another --out.")
+        raise InputError(f"{folder} exists and is not a clinzoo {kind}. Choose another --out.")
 
 
 @contextmanager
-def new_folder(folder: Path, overwrite: bool) -> Iterator[Path]:
-    """Yields a draft folder, which becomes `folder` if the block ends without an error."""
-    check_folder(folder, overwrite)
+def new_folder(
+    folder: Path, overwrite: bool, kind: str = "run", key: str | None = None
+) -> Iterator[Path]:
+    """Yields a draft folder, which becomes `folder` if the block ends without an error.
+
+    A draft with a `key`, of eight hex digits, outlives an interruption if it has checkpoints. The
+    same key takes it up again.
+    """
+    check_folder(folder, overwrite, kind)
     folder = folder.resolve()
-    draft = sibling(folder, "partial")
-    draft.mkdir(parents=True)
+    draft = folder.with_name(f"{folder.name}.partial-{key}") if key else sibling(folder, "partial")
+    draft.mkdir(parents=True, exist_ok=True)
+    if _is_busy(draft):
+        raise InputError(f"Another process is writing {folder}. Wait, or choose another --out.")
     try:
-        yield draft
-    except BaseException:
-        shutil.rmtree(draft, ignore_errors=True)
+        with _lock(draft):
+            yield draft
+    except BaseException as error:
+        if key and not isinstance(error, InputError) and any(draft.glob(f"{CHECKPOINTS}/*.npz")):
+            log.warning("The finished epochs are kept in %s. The same command resumes.", draft)
+        else:
+            shutil.rmtree(draft, ignore_errors=True)
         raise
+    shutil.rmtree(draft / CHECKPOINTS, ignore_errors=True)
     try:
-        check_folder(folder, overwrite)
+        check_folder(folder, overwrite, kind)
     except InputError:
         kept = draft.rename(sibling(folder, "other"))
-        raise InputError(f"{folder} was filled during training. This run is in {kept}.") from None
+        raise InputError(
+            f"{folder} was filled in the meantime. This {kind} is in {kept}."
+        ) from None
     old = folder.rename(sibling(folder, "replaced")) if folder.exists() else None
     draft.rename(folder)
     if old:
         shutil.rmtree(old)
+
+
+def _lock(draft: Path) -> filelock.BaseFileLock:
+    """The system frees it when its process dies."""
+    return filelock.FileLock(draft / CHECKPOINTS / "lock", blocking=False)
+
+
+def _is_busy(draft: Path) -> bool:
+    try:
+        with _lock(draft):
+            return False
+    except filelock.Timeout:
+        return True

@@ -1,10 +1,16 @@
-"""The rows of predictions.csv."""
+"""A model's outputs, as the rows of predictions.csv and for comparing."""
 
 import numpy as np
 import pandas as pd
 
 from clinzoo.datasets.cohort import Cohort
+from clinzoo.evaluation.comparison import Answers
 from clinzoo.heads.base import Arrays, Head
+
+
+def answers(outputs: Arrays, head: Head, cohort: Cohort) -> Answers:
+    """Returns what a comparison or a report needs of a model's outputs."""
+    return Answers(cohort, outputs, head.outcomes(outputs, cohort))
 
 
 def prediction_table(outputs: Arrays, head: Head, cohort: Cohort) -> pd.DataFrame:

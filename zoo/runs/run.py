@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,13 +15,16 @@ from clinzoo.datasets.progress import stage
 from clinzoo.datasets.registry import Source
 from clinzoo.datasets.schema import Schema
 from clinzoo.datasets.startup import import_tensorflow
-from clinzoo.registry import HEADS
-from clinzoo.runs.csv_files import read_csv
-from clinzoo.runs.folder import is_draft, is_run
+from clinzoo.registry import HEADS, Architecture
+from clinzoo.runs.files import read_csv
+from clinzoo.runs.folder import is_draft, is_finished
 from clinzoo.settings import Settings
 
 if TYPE_CHECKING:
     import keras
+
+    from clinzoo.concepts.overrides import Overrides
+    from clinzoo.heads.base import Head
 
 FORMAT_VERSION = 1
 
@@ -37,7 +41,7 @@ class Run:
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).expanduser()
-        if not is_run(self.folder):
+        if not is_finished(self.folder):
             state = "is a run that did not finish" if is_draft(self.folder) else "is not a run"
             state = state if self.folder.exists() else "does not exist"
             raise InputError(f"{folder} {state}. Give the folder that training named at its end.")
@@ -59,19 +63,44 @@ class Run:
         return f"<Run of {self.config['model']} in {self.folder}>"
 
     @property
+    def architecture(self) -> Architecture:
+        return Architecture(*(self.config[name] for name in ("model", "encoder", "head")))
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(**self.config["settings"])
+
+    @property
     def concepts(self) -> pd.DataFrame | None:
         """The rows of concepts.csv, or None for a model without terms."""
-        path = self._files / "concepts.csv"
-        return read_csv(path) if path.exists() else None
+        return self.tables("concepts").get("concepts")
+
+    @property
+    def concept_names(self) -> list[str]:
+        """The names of concept_1, concept_2, ..."""
+        terms = self.concepts
+        return [] if terms is None or "concept_bias" not in terms else [*terms["concept"].unique()]
 
     @property
     def predictions(self) -> pd.DataFrame:
         """The rows of predictions.csv: one for each test case."""
-        return read_csv(self._files / "predictions.csv")
+        return self.table("predictions")
+
+    def table(self, stem: str) -> pd.DataFrame:
+        """Returns one of its CSV files."""
+        try:
+            return read_csv(self._files / f"{stem}.csv")
+        except (OSError, ValueError) as error:
+            raise self._damaged(error) from None
+
+    def tables(self, *stems: str) -> dict[str, pd.DataFrame]:
+        """Returns those of these CSV files that it has."""
+        return {s: self.table(s) for s in stems if (self._files / f"{s}.csv").exists()}
 
     @cached_property
     def model(self) -> "keras.Model":
         """The final Keras model, from a dict of raw inputs to a dict of outputs."""
+        import_tensorflow()
         import keras
 
         import clinzoo.layers  # noqa: F401  (registers the layers)
@@ -81,29 +110,61 @@ class Run:
         except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
             raise self._damaged(error) from None
 
+    @property
+    def head(self) -> "Head":
+        """What makes columns and figures of the model's outputs."""
+        import_tensorflow()
+        return HEADS[self.config["head"]](self.schema, self.settings)
+
     def predict(
-        self, data: Cohort | str | Path, *, allow_missing: bool = False, **options: Any
+        self,
+        data: Cohort | str | Path,
+        *,
+        concepts: "Overrides | None" = None,
+        allow_missing: bool = False,
+        **options: Any,
     ) -> pd.DataFrame:
         """Returns one row a case, with the columns of predictions.csv. Labels are not needed.
 
         Args:
             data: A cohort or a source. Its variables are matched by name.
+            concepts: Values from 0 to 1 that override concepts, by name: one for all cases, one
+                for each with NaN for the model's own, or some by id: `{"brain": {"17": 0.9}}`.
             allow_missing: Count a variable that the data lacks as never measured.
             **options: How to read a source, where that differs from the training data.
         """
-        if not isinstance(data, Cohort):
-            like = self.config["data"]["options"] | self.schema.window
-            data = Source.parse(data).load(options, like)
-        elif options:
-            raise InputError(f"{', '.join(options)}: options are for a source, not for a Cohort.")
-        cohort = self.schema.align(data, allow_missing)
-        import_tensorflow()
-        with stage(f"Predicting {len(cohort):,} cases"):
-            from clinzoo.inputs import apply
-            from clinzoo.runs.predictions import prediction_table
+        cohort = self.schema.align(self.read(data, options), allow_missing)
+        if concepts and not self.concept_names:
+            raise InputError(f"{self.folder} has no concepts to override. Use a cbm run.")
+        model = self.model
+        from clinzoo.concepts.overrides import OVERRIDES, overridable, override_array
+        from clinzoo.inputs import apply
+        from clinzoo.runs.predictions import prediction_table
 
-            head = HEADS[self.config["head"]](self.schema, Settings(**self.config["settings"]))
-            return prediction_table(apply(self.model, cohort), head, cohort)
+        with stage(f"Predicting {len(cohort):,} cases"):
+            further = {}
+            if concepts:
+                count, ids = model.output["concepts"].shape[1], cohort.ids.tolist()
+                further[OVERRIDES] = override_array(concepts, self.concept_names, count, ids)
+                model = overridable(model)
+            return prediction_table(apply(model, cohort, **further), self.head, cohort)
+
+    def read(self, data: Cohort | str | Path, options: Mapping[str, Any]) -> Cohort:
+        """Reads a source with `options`, and for the rest like the training data."""
+        if not isinstance(data, Cohort):
+            return Source.parse(data).load(
+                options, self.config["data"]["options"] | self.schema.window
+            )
+        if options:
+            raise InputError(f"{', '.join(options)}: options are for a source, not for a Cohort.")
+        return data
+
+    def check_outside(self, folder: Path) -> None:
+        """Refuses a place to write at that would change this run."""
+        if folder.resolve().is_relative_to(self._files) or self._files.is_relative_to(
+            folder.resolve()
+        ):
+            raise InputError(f"The run in {self.folder} stays as it is. Give --out another folder.")
 
     def _json(self, stem: str) -> Any:
         return json.loads((self._files / f"{stem}.json").read_text("utf-8"))
@@ -113,6 +174,6 @@ class Run:
         return InputError(f"The run in {self.folder} is damaged ({cause}). Copy or train it again.")
 
 
-def load_run(folder: str | Path) -> Run:
+def load_run(folder: str | Path | Run) -> Run:
     """Opens a finished run."""
-    return Run(folder)
+    return folder if isinstance(folder, Run) else Run(folder)

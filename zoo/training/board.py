@@ -1,7 +1,9 @@
 """What a run writes for TensorBoard."""
 
 import re
-from collections.abc import Mapping
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +15,13 @@ from numpy.typing import NDArray
 from tensorboard.plugins.hparams import api as hp
 
 from clinzoo.datasets.images import Images
-from clinzoo.encoders.base import Encoder
+from clinzoo.encoders.base import Encoder, Step
+from clinzoo.evaluation.metrics import FIGURES
 from clinzoo.report.wording import text_tables
 
 _HISTOGRAM_EPOCHS = 5
 _HISTOGRAM_VALUES = 10_000
 _IMAGES = 12
-_FIGURES = (
-    *("auroc", "auprc", "brier", "accuracy", "system_accuracy", "model_accuracy"),
-    *("expert_accuracy", "kept_accuracy", "deferral_rate", "disparate_impact"),
-)
 
 
 class Board:
@@ -38,26 +37,39 @@ class Board:
     def follow(self, network: keras.Model, encoder: Encoder) -> keras.callbacks.Callback:
         """Returns a callback that logs the losses, the weights and what the encoder has learned."""
 
-        # A head that is fitted after its encoder gets panels of its own.
-        prefix, self.followed = "head_" * self.followed, True
+        prefix = self._next_prefix()
 
-        def log_epoch(epoch: int, logs: Mapping[str, float]) -> None:
-            for key, value in logs.items():
-                name = key.removeprefix("val_")
-                tag = name if name in _FIGURES else f"loss/{'total' if name == 'loss' else name}"
-                with self.writers["train" if key == name else "validation"].as_default(epoch + 1):
-                    tf.summary.scalar(prefix + tag, value)
+        def log_epoch(epoch: int, logs: dict[str, float]) -> None:
             weights = {f"weights/{w.path}": w.numpy() for w in network.trainable_weights}
-            with self.writers["train"].as_default(epoch + 1):
-                for tag, value in (encoder.watched() | weights).items():
-                    if not np.ndim(value):
-                        tf.summary.scalar(tag, value)
-                    elif epoch % _HISTOGRAM_EPOCHS == 0 and np.isfinite(value).all():
-                        tf.summary.histogram(
-                            tag, value.ravel()[:: 1 + value.size // _HISTOGRAM_VALUES]
-                        )
+            self._log(prefix, epoch, Step(logs, encoder.watched() | weights))
 
         return keras.callbacks.LambdaCallback(on_epoch_end=log_epoch)
+
+    def replay(self, steps: Sequence[Step]) -> None:
+        """Logs the steps of a fit that no callback could follow, as if they were epochs."""
+        prefix = self._next_prefix()
+        for number, step in enumerate(steps):
+            self._log(prefix, number, step)
+
+    def _next_prefix(self) -> str:
+        """A head that is fitted after its encoder gets panels of its own."""
+        prefix, self.followed = "head_" * self.followed, True
+        return prefix
+
+    def _log(self, prefix: str, epoch: int, step: Step) -> None:
+        for key, value in step.logs.items():
+            name = key.removeprefix("val_")
+            tag = name if name in FIGURES else f"loss/{'total' if name == 'loss' else name}"
+            with self.writers["train" if key == name else "validation"].as_default(epoch + 1):
+                tf.summary.scalar(prefix + tag, value)
+        with self.writers["train"].as_default(epoch + 1):
+            for tag, value in step.watched.items():
+                if not np.ndim(value):
+                    tf.summary.scalar(tag, value)
+                elif epoch % _HISTOGRAM_EPOCHS == 0 and np.isfinite(value).all():
+                    tf.summary.histogram(tag, value.ravel()[:: 1 + value.size // _HISTOGRAM_VALUES])
+        for writer in self.writers.values():
+            writer.flush()
 
     def finish(
         self,
@@ -73,19 +85,15 @@ class Board:
         figures = {
             f"final/{split}_{name}": metrics[split][name]
             for split in ("validation", "test")
-            for name in _FIGURES
+            for name in FIGURES
             if metrics[split].get(name) is not None
         }
-        settings = {
-            k: str(v) if isinstance(v, tuple) else v
-            for k, v in hyperparameters.items()
-            if v is not None
-        }
         with self.writers[""].as_default(0):
-            hp.hparams_config(list(map(hp.HParam, settings)), list(map(hp.Metric, figures)))
-            hp.hparams(settings)
-            for tag, value in figures.items():
-                tf.summary.scalar(tag, value)
+            hp.hparams_config(
+                [hp.HParam(k) for k, v in hyperparameters.items() if v is not None],
+                list(map(hp.Metric, figures)),
+            )
+            _log_row(hyperparameters, figures)
             for name, rows in text_tables(metrics["test"], tables).items():
                 tf.summary.text(name, _markdown(rows))
             for row in tables.get("coverage", pd.DataFrame()).to_dict("records"):
@@ -96,10 +104,6 @@ class Board:
         for row in tables.get("caught", pd.DataFrame()).dropna().to_dict("records"):
             with self.writers[""].as_default(round(100 * row["referred"])):
                 tf.summary.scalar("test_by_percent_referred/caught", row["caught"])
-        if "val_loss" not in (solved := tables["history"]):  # no callback has followed it
-            with self.writers["train"].as_default():
-                for epoch, loss in zip(solved["epoch"], solved["loss"], strict=True):
-                    tf.summary.scalar("head_loss/total", loss, epoch)
 
     def show_extremes(self, images: Images, uncertainty: NDArray[Any]) -> None:
         """Logs the most and the least uncertain images, each as a sheet in reading order."""
@@ -114,6 +118,27 @@ class Board:
     def close(self) -> None:
         for writer in self.writers.values():
             writer.close()
+
+
+def log_comparison(
+    folder: Path, rows: Mapping[str, tuple[Mapping[str, Any], Mapping[str, float]]]
+) -> None:
+    """Writes named rows of settings and figures for the HParams view, in place of any before."""
+    shutil.rmtree(folder, ignore_errors=True)
+    for name, row in rows.items():
+        writer = tf.summary.create_file_writer(str(folder / name))
+        with closing(writer), writer.as_default(0):
+            _log_row(*row)
+
+
+def _log_row(settings: Mapping[str, Any], figures: Mapping[str, float]) -> None:
+    plain = (bool, int, float, str)
+    hp.hparams(
+        {k: v if isinstance(v, plain) else str(v) for k, v in settings.items() if v is not None}
+        or {"settings": "as given"}
+    )
+    for tag, value in figures.items():
+        tf.summary.scalar(tag, value)
 
 
 def _markdown(rows: list[list[str]]) -> str:

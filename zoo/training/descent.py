@@ -1,72 +1,85 @@
 """Gradient descent on a network, until its validation loss stops falling."""
 
+from pathlib import Path
+from typing import Any
+
 import keras
-import numpy as np
 import pandas as pd
 
 from clinzoo.datasets.cohort import Cohort
-from clinzoo.datasets.errors import InputError
 from clinzoo.datasets.pipeline import Inputs, batches
-from clinzoo.datasets.progress import stage
+from clinzoo.datasets.progress import log, stage
 from clinzoo.encoders.base import Encoder
 from clinzoo.heads.base import Head
 from clinzoo.inputs import apply
 from clinzoo.training.board import Board
+from clinzoo.training.checkpoint import Checkpoint
 from clinzoo.training.learner import Learner
 
 _LEAST_STEPS = 8
 _SHOWN = {"val_data_loss": "loss", "val_auroc": "AUROC", "val_accuracy": "accuracy"}
 
 
-def descend(
-    name: str,
-    network: keras.Model,
-    encoder: Encoder,
-    head: Head,
-    train: Cohort,
-    validation: Cohort,
-    board: Board | None,
-) -> pd.DataFrame:
-    """Runs Adam, keeps the best weights, and returns one row an epoch."""
-    settings = head.settings
-    assert settings.batch_size
-    network, (train_inputs, validation_inputs) = _trained_part(network, encoder, train, validation)
-    size = min(settings.batch_size, max(len(train) // _LEAST_STEPS, 16))
-    # The fairness penalty compares rates within a batch, and large batches measure them best.
-    validation_size = settings.batch_size * (16 if settings.fairness else 1)
-    validating = batches(validation_inputs, head.targets(validation), validation_size)
-    learner = Learner(network, encoder, head, example=next(iter(validating)))
-    averaging = {"use_ema": encoder.averaging > 0, "ema_momentum": encoder.averaging}
-    learner.compile(keras.optimizers.Adam(settings.learning_rate, **averaging))
-    learner.optimizer.build(learner.trainable_weights)  # or the step would be traced twice
-    with stage(f"Training {name} on {len(train):,} cases", settings.epochs) as advance:
-        callbacks = [
-            *([keras.callbacks.SwapEMAWeights(swap_on_epoch=True)] if encoder.averaging else []),
-            *([board.follow(network, encoder)] if board else []),
-            keras.callbacks.LambdaCallback(
-                on_epoch_begin=lambda epoch, _: encoder.begin_epoch(epoch),
-                on_epoch_end=lambda epoch, logs: advance(epoch + 1, _note(epoch, logs)),
-            ),
-            keras.callbacks.EarlyStopping(
-                "val_data_loss",
-                mode="min",
-                patience=settings.patience,
-                start_from_epoch=encoder.warmup_epochs,
-                restore_best_weights=True,
-            ),
-            keras.callbacks.TerminateOnNaN(),
-        ]
-        history = learner.fit(
-            batches(train_inputs, head.targets(train), size, seed=settings.seed),
-            validation_data=validating,
-            epochs=settings.epochs,
-            callbacks=callbacks,
-            shuffle=False,
-            verbose=0,
-        )
-    if not all(np.isfinite(weights).all() for weights in network.get_weights()):
-        raise InputError("Training diverged: the loss is not finite. Lower --learning-rate.")
-    return pd.DataFrame({"epoch": np.add(history.epoch, 1), **history.history})
+class Descent:
+    """A network made ready for Adam.
+
+    Attributes:
+        learner: The compiled model.
+    """
+
+    def __init__(
+        self, network: keras.Model, encoder: Encoder, head: Head, train: Cohort, validation: Cohort
+    ) -> None:
+        self.encoder, self.settings, self.cases = encoder, (settings := head.settings), len(train)
+        assert settings.batch_size
+        network, (inputs, held_out) = _trained_part(network, encoder, train, validation)
+        self._data = inputs, head.targets(train)
+        self._size = min(settings.batch_size, max(len(train) // _LEAST_STEPS, 16))
+        # The fairness penalty compares rates within a batch, and large batches measure them best.
+        validation_size = settings.batch_size * (16 if settings.fairness else 1)
+        self._validating = batches(held_out, head.targets(validation), validation_size)
+        self.learner = Learner(network, encoder, head, next(self._validating.as_numpy_iterator()))
+        averaging = {"use_ema": encoder.averaging > 0, "ema_momentum": encoder.averaging}
+        optimizer = keras.optimizers.Adam(settings.learning_rate, **averaging)
+        self.learner.compile(optimizer, **encoder.compilation(len(train)))
+        self.learner.optimizer.build(self.learner.trainable_weights)  # or it is traced twice
+
+    def batches(self, seed: int) -> Any:
+        return batches(*self._data, self._size, seed)
+
+    def run(self, name: str, board: Board | None, state: Path | None) -> pd.DataFrame:
+        """Trains, keeps the best weights, and returns one row an epoch. It resumes from `state`."""
+        encoder, settings = self.encoder, self.settings
+        checkpoint = Checkpoint(self.learner, state, settings.patience or 1, encoder.warmup_epochs)
+        if done := len(checkpoint.history):
+            log.info("Resuming %s after epoch %d", name, done)
+        logging = [board.follow(self.learner.network, encoder)] if board else []
+        if checkpoint.finished:
+            return pd.DataFrame(checkpoint.history)
+        with stage(f"Training {name} on {self.cases:,} cases", settings.epochs) as advance:
+            callbacks = [
+                *(
+                    [keras.callbacks.SwapEMAWeights(swap_on_epoch=True)]
+                    if encoder.averaging
+                    else []
+                ),
+                checkpoint,
+                *logging,
+                keras.callbacks.LambdaCallback(
+                    on_epoch_begin=lambda epoch, _: encoder.begin_epoch(epoch),
+                    on_epoch_end=lambda epoch, logs: advance(epoch + 1, _note(epoch, logs)),
+                ),
+            ]
+            self.learner.fit(
+                self.batches(settings.seed + done),
+                validation_data=self._validating,
+                initial_epoch=done,
+                epochs=settings.epochs,
+                callbacks=callbacks,
+                shuffle=False,
+                verbose=0,
+            )
+        return pd.DataFrame(checkpoint.history)
 
 
 def _trained_part(

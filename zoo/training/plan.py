@@ -1,12 +1,15 @@
 """What a run will do, settled and checked before TensorFlow is imported."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from clinzoo.concepts.constraints import Constraints
 from clinzoo.datasets.cohort import Cohort
 from clinzoo.datasets.errors import InputError, flag, unknown
 from clinzoo.datasets.expert import with_simulated_expert
@@ -34,8 +37,20 @@ class Plan:
     splits: Splits
     schema: Schema
 
+    def key(self) -> str:
+        """Returns eight hex digits, the same for plans that train the same model."""
+        data = [cohort.fingerprint() for cohort in self.splits.named().values()]
+        said = version("clinzoo"), self.architecture, self.settings, data
+        return hashlib.sha256(repr(said).encode()).hexdigest()[:8]
+
+    def development(self) -> Cohort:
+        """Returns the training and the validation cases together, in the data's order."""
+        ids = np.concatenate([self.splits.train.ids, self.splits.validation.ids])
+        return self.schema.align(self.data.take(np.isin(self.data.ids, ids)), quietly=True)
+
     def settings_in_use(self) -> dict[str, Any]:
-        return {k: v for k, v in asdict(self.settings).items() if not self.architecture.ignores(k)}
+        settings, recipe = asdict(self.settings), self.settings.recipe
+        return {k: v for k, v in settings.items() if not self.architecture.ignores(k, recipe)}
 
 
 def make_plan(
@@ -47,20 +62,39 @@ def make_plan(
     keywords: Mapping[str, Any],
 ) -> Plan:
     """Reads and splits the data. `keywords` holds settings and source options alike."""
-    settings, options = _sort_keywords(keywords)
+    return plan_for(*read_request(model, encoder, data, test_data, keywords), allow_missing)
+
+
+def read_request(
+    model: str,
+    encoder: str | None,
+    data: Data | None,
+    test_data: Data | None,
+    keywords: Mapping[str, Any],
+) -> tuple[Architecture, Settings, Cohort, Cohort | None]:
+    """Returns what `plan_for` takes."""
+    settings, options = sort_keywords(keywords)
     built_in = data is None
     if data is None:
         data = simulated_source(model, encoder)
         log.info("No --data was given, so this trains on the simulated cohort %s.", data)
     cohort, test = read_data(data, test_data, options, {"blur": needs_raters(model)})
     architecture = Architecture.choose(model, encoder, cohort)
-    if idle := [name for name in settings.changed() if architecture.ignores(name)]:
-        names = ", ".join(map(flag, idle))
-        log.warning("%s: no effect on %s with %s.", names, architecture.model, architecture.encoder)
-        settings = replace(settings, **{name: getattr(Settings(), name) for name in idle})
+    settings = without_idle(settings, architecture)
     if built_in and HEADS[architecture.head].expert and cohort.expert is None:
         settings = replace(settings, simulate_expert=True)
-    return plan_for(architecture, settings, cohort, test, allow_missing)
+    return architecture, settings, cohort, test
+
+
+def without_idle(settings: Settings, architecture: Architecture) -> Settings:
+    """Warns of the settings that the model does not read, and takes them back."""
+    recipe = architecture.recipe(settings)
+    if idle := [name for name in settings.changed() if architecture.ignores(name, recipe)]:
+        parts = f"the recipe {recipe}" if recipe else architecture.encoder
+        log.warning(
+            "%s: no effect on %s with %s.", ", ".join(map(flag, idle)), architecture.model, parts
+        )
+    return replace(settings, **{name: getattr(Settings(), name) for name in idle})
 
 
 def plan_for(
@@ -108,14 +142,10 @@ def plan_for(
         settings = _for_raters(architecture, settings, splits)
     if settings.fairness:
         measurable_groups(splits.train)
-    return Plan(
-        architecture,
-        architecture.completed(settings),
-        cohort,
-        test,
-        splits,
-        Schema.of(splits.train),
-    )
+    settings, schema = architecture.completed(settings), Schema.of(splits.train)
+    if settings.recipe:
+        Constraints.of(settings, schema)
+    return Plan(architecture, settings, cohort, test, splits, schema)
 
 
 def _for_raters(architecture: Architecture, settings: Settings, splits: Splits) -> Settings:
@@ -128,7 +158,8 @@ def _for_raters(architecture: Architecture, settings: Settings, splits: Splits) 
     return settings
 
 
-def _sort_keywords(keywords: Mapping[str, Any]) -> tuple[Settings, dict[str, Any]]:
+def sort_keywords(keywords: Mapping[str, Any]) -> tuple[Settings, dict[str, Any]]:
+    """Returns the settings and the source options among a function's keywords."""
     settings, options = ([field.name for field in fields(c)] for c in (Settings, SourceOptions))
     for name in keywords:
         if name not in (*settings, *options):

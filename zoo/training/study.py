@@ -25,6 +25,8 @@ def train(
 ) -> Run:
     """Trains a model, tests it, and writes its run folder.
 
+    If it is interrupted or killed, the same call resumes from the last finished epoch.
+
     Args:
         model: "cbm", "logistic", "lstm", "classifier", "moe", "defer", "reject", "dup" or "uvc".
         data: A cohort or a source. By default, a built-in simulated cohort.
@@ -43,8 +45,9 @@ def train(
     if folder:
         check_folder(folder, overwrite)
     plan = make_plan(model, encoder, data, test_data, allow_missing, settings)
-    folder = folder or next_folder(plan.architecture.model)
-    with new_folder(folder, overwrite) as draft:
+    key = plan.key()
+    folder = folder or next_folder(plan.architecture.model, key=key)
+    with new_folder(folder, overwrite, key=key) as draft:
         # TensorFlow takes seconds to import, so it waits until the input is known to be good.
         import_tensorflow()
         from clinzoo.runs.writing import write_run

@@ -1,7 +1,8 @@
-"""CSV files in which users' text stays text, also in a spreadsheet."""
+"""The files of a folder of results. Users' text stays text in them, also in a spreadsheet."""
 
+import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,19 @@ import pandas as pd
 # What a spreadsheet would run as a formula gets a leading apostrophe. So does such text behind
 # apostrophes of its own, which makes the change reversible.
 _FORMULA = re.compile(r"'*(?![-+]?[0-9.]+\Z)[=+\-@\t\r]")
-_TEXT = ("id", "patient", "concept", "variable", "description", "unit", "category", "rule")
+_TEXT = ("id", "patient", "concept", "variable", "description", "unit", "category", "rule", "run")
+
+
+def write_files(folder: Path, contents: Mapping[str, Any]) -> None:
+    """Writes by stem and in order: a table as CSV, text as HTML, and anything else as JSON."""
+    for stem, content in contents.items():
+        if isinstance(content, pd.DataFrame):
+            write_csv(content, folder / f"{stem}.csv")
+        elif isinstance(content, str):
+            (folder / f"{stem}.html").write_text(content, "utf-8")
+        else:
+            text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False)
+            (folder / f"{stem}.json").write_text(text + "\n", "utf-8")
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
@@ -27,7 +40,12 @@ def read_csv(path: Path) -> pd.DataFrame:
         keep_default_na=False,
         na_values=[""],
     )
-    return _map_text(table, lambda c: c[1:] if c.startswith("'") and _FORMULA.match(c) else c)
+    return _map_text(table, unescaped)
+
+
+def unescaped(cell: str) -> str:
+    """Returns a cell without the apostrophe that `write_csv` gave it."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
 def _map_text(table: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:

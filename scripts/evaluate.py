@@ -1,0 +1,55 @@
+"""Validate runs on other data, compare them, or recalibrate one."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import tyro
+
+from clinzoo.datasets.errors import InputError
+from clinzoo.datasets.options import SourceOptions
+from clinzoo.scripts.command import execute
+
+
+@dataclass(frozen=True)
+class Flags:
+    """Validate runs on other data, compare them, or recalibrate one."""
+
+    runs: tyro.conf.Positional[tuple[Path, ...]]
+    """The run folder, or several to compare with the first."""
+    data: str
+    """NAME, NAME:PATH or a prepared .npz, with labels. It is read with the training data's
+    options, unless you give others."""
+    out: Path | None = None
+    """The folder of the report. By default, a fresh numbered one under evaluations/."""
+    recalibrate: Path | None = None
+    """Also write a new run here, recalibrated on half of the patients and tested on the rest."""
+    overwrite: bool = False
+    """Replace a finished evaluation in --out, and a finished run in --recalibrate."""
+    allow_missing: bool = False
+    """Count a variable that the data lacks as never measured."""
+    source: SourceOptions = field(default_factory=SourceOptions)
+
+
+def run(flags: Flags) -> None:
+    from clinzoo import evaluate, load_run, recalibrate
+    from clinzoo.report.terminal import print_changes, print_evaluation, say
+    from clinzoo.review.recalibration import check_recalibration
+
+    shared = {
+        "overwrite": flags.overwrite,
+        "allow_missing": flags.allow_missing,
+        **flags.source.given(),
+    }
+    if flags.recalibrate:
+        if len(flags.runs) != 1 or flags.recalibrate == flags.out:
+            raise InputError("--recalibrate takes one run, and another folder than --out.")
+        check_recalibration(load_run(flags.runs[0]), flags.recalibrate, flags.overwrite)
+    done = evaluate(flags.runs, flags.data, out=flags.out, **shared)
+    print_evaluation(done.folder, done.metrics, done.shift, done.comparison)
+    if flags.recalibrate:
+        print_changes(recalibrate(flags.runs[0], flags.data, out=flags.recalibrate, **shared))
+        say(f"New run: {flags.recalibrate}")
+
+
+if __name__ == "__main__":
+    execute(Flags, run)

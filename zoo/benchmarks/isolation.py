@@ -1,0 +1,27 @@
+"""Running a function in a fresh process, so that its time and memory are its own."""
+
+import multiprocessing
+import resource
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+
+def in_process(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float, float]:
+    """Returns the function's result, its seconds, and the process's peak memory in GB."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_measured, function, *arguments).result()
+
+
+def peak_gigabytes() -> float:
+    """Returns the most memory that this process has held."""
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / (1e9 if sys.platform == "darwin" else 1e6)
+
+
+def _measured(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float, float]:
+    start = time.perf_counter()
+    result = function(*arguments)
+    return result, time.perf_counter() - start, peak_gigabytes()

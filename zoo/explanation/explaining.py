@@ -1,0 +1,120 @@
+"""`clinzoo.explain`: from a run and a case to a folder of tables and a page."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from clinzoo.datasets.cohort import Cohort
+from clinzoo.datasets.errors import InputError, listing
+from clinzoo.datasets.startup import import_tensorflow
+from clinzoo.runs.files import write_files
+from clinzoo.runs.folder import check_folder, new_folder, next_folder
+from clinzoo.runs.run import FORMAT_VERSION, Run, load_run
+from clinzoo.runs.sources import found_again
+from clinzoo.training.plan import Data
+
+_POPULATION = 500
+_LEAST_POPULATION = 20
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """What `explain` returns.
+
+    Attributes:
+        folder: Where its files are.
+        summary: The contents of explanation.json: the case, the output and its value.
+        tables: Each CSV file, by stem.
+    """
+
+    folder: Path
+    summary: dict[str, Any]
+    tables: dict[str, pd.DataFrame]
+
+
+def explain(
+    run: Run | str | Path,
+    case: str | int | None = None,
+    *,
+    data: Data | None = None,
+    output: str | None = None,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+    allow_missing: bool = False,
+    **options: Any,
+) -> Explanation:
+    """Explains a model's answer for a case, or without one the model on a sample of cases.
+
+    Args:
+        run: The run. Nothing is written into it.
+        case: The case's id.
+        data: The cases, if they have moved or are new. By default, the run's own.
+        output: The column of predictions.csv to explain; by default the risk, the uncertainty, or
+            the probability of the likeliest class.
+        out: The folder to write. By default, a fresh numbered one under explanations/.
+        overwrite: Replace a finished explanation in `out`.
+        allow_missing: Count a variable that the data lacks as never measured.
+        **options: How to read `data`, where that differs from the training data.
+    """
+    run, case = load_run(run), None if case is None else str(case)
+    folder = Path(out).expanduser() if out else next_folder(run.config["model"], "explanations")
+    run.check_outside(folder)
+    check_folder(folder, overwrite, "explanation")
+    cohort = _sample(run, _cases(run, case, data, options), case, allow_missing)
+    with new_folder(folder, overwrite, "explanation") as draft:
+        import_tensorflow()
+        from clinzoo.explanation.methods import explanation_tables
+        from clinzoo.report.explanation import explanation_page
+
+        output, answers, tables = explanation_tables(run, cohort, case is not None, output)
+        summary = {
+            "format_version": FORMAT_VERSION,
+            "run": str(run.folder),
+            "model": run.config["model"],
+            "simulated": cohort.origin.simulated,
+            "case": case,
+            "output": output,
+            "value": None if case is None else float(answers[0]),
+            "population": len(cohort),
+            "population_mean": float(answers.mean()),
+        }
+        page = explanation_page(summary, tables, cohort)
+        write_files(draft, tables)
+        write_files(draft, {"explanation": page})
+        write_files(draft, {"explanation": summary})
+    return Explanation(folder, summary, tables)
+
+
+def _cases(run: Run, case: str | None, data: Data | None, options: Mapping[str, Any]) -> Cohort:
+    """The data given; else the run's test cases, or its other data if the case is there."""
+    if data is not None:
+        return run.read(data, options)
+    if options:
+        raise InputError("Options of reading are for --data. Give that too, or leave them out.")
+    tested = run.predictions["id"].to_numpy(str)
+    if case is not None and case not in tested:
+        return found_again(run, "data")
+    cohort = found_again(run, "test_data" if run.config["test_data"] else "data", flag="--data")
+    is_test = np.isin(cohort.ids, tested)
+    return cohort.take(is_test) if is_test.sum() >= _LEAST_POPULATION else cohort
+
+
+def _sample(run: Run, cohort: Cohort, case: str | None, allow_missing: bool) -> Cohort:
+    """The case first, and then others at random to compare it with."""
+    if case is not None and case not in cohort.ids:
+        raise InputError(
+            f"There is no case {case!r} in {cohort.origin.source}. Its ids look like "
+            f"{listing(cohort.ids, 3)}; give --data for other cases."
+        )
+    if len(cohort) < _LEAST_POPULATION and cohort.images is None:
+        raise InputError(
+            f"{cohort.origin.source} has {len(cohort)} cases, and a case is explained against the "
+            f"others. Give --data with at least {_LEAST_POPULATION}."
+        )
+    order = np.random.default_rng(run.settings.seed).permutation(len(cohort))
+    order = order[np.argsort(cohort.ids[order] != case, kind="stable")]
+    return run.schema.align(cohort.take(order[:_POPULATION]), allow_missing)

@@ -1,0 +1,129 @@
+"""explanation.html, drawn from an explanation's tables."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.colors import LinearSegmentedColormap
+
+from clinzoo.datasets.cohort import Cohort
+from clinzoo.report.page import Tables, render
+from clinzoo.report.style import BLUE, GREY, RED, new_axes, svg
+from clinzoo.report.wording import attributions, explained
+
+Pictures = Iterator[tuple[str, str]]
+
+_BARS = 12
+
+
+def explanation_page(summary: Mapping[str, Any], tables: Tables, cohort: Cohort) -> str:
+    """Returns the page. Of the cohort it needs only the time line, the units and any images."""
+    terms, concepts = tables.get("terms"), tables.get("concepts")
+    return render(
+        "explanation.html",
+        title=f"Why case {summary['case']}?" if summary["case"] else "What the model rests on",
+        summary=summary,
+        headline=explained(summary),
+        concepts=[] if concepts is None else concepts.to_dict("records"),
+        populations=[] if concepts is None else _populations(concepts[:-1], tables["population"]),
+        terms={}
+        if terms is None
+        else {
+            name: own[["description", "contribution"]].to_numpy().tolist()
+            for name, own in terms.groupby("concept", sort=False)
+        },
+        series=[*_series(tables["series"], terms, cohort)] if "series" in tables else [],
+        attributions={
+            name: [*values[:_BARS].items()] for name, values in attributions(tables).items()
+        },
+        curves=[*_curves(tables["ice"], summary, cohort)] if "ice" in tables else [],
+        maps=[*_maps(tables["saliency"], cohort)] if "saliency" in tables else [],
+    )
+
+
+def _populations(concepts: pd.DataFrame, population: pd.DataFrame) -> Pictures:
+    for row in concepts.to_dict("records"):
+        axes, bins = (
+            new_axes("concept, from 0 to 1", "cases", 1.9),
+            population[population["concept"] == row["concept"]],
+        )
+        axes.stairs(bins["cases"], [*bins["activation_from"], 1], fill=True, color=BLUE, alpha=0.5)
+        axes.axvline(row["activation"], color=RED, linewidth=2.5)
+        yield (
+            f"{row['concept']}: {row['activation']:.2f}, above {row['percentile']:.0f}% of cases.",
+            svg(axes),
+        )
+
+
+def _series(series: pd.DataFrame, terms: pd.DataFrame | None, cohort: Cohort) -> Pictures:
+    end, measured = cohort.steps * cohort.step_hours, series["variable"].unique()
+    names = (
+        measured
+        if terms is None
+        else [n for n in terms["variable"].unique() if n in cohort.variables]
+    )
+    for name in names:
+        if name not in measured:
+            yield f"{name} was never measured.", ""
+            continue
+        axes, own = (
+            new_axes("hours", cohort.units.get(name, "")[:16], 1.9),
+            series[series["variable"] == name],
+        )
+        axes.plot(own["hour"], own["value"], "o-", color="black", markersize=2.5, linewidth=0.8)
+        rows = [] if terms is None else terms[terms["variable"] == name].to_dict("records")
+        for hours in {row["window_hours"] for row in rows if row["window_hours"] > 0}:
+            axes.axvspan(end - hours, end, color=BLUE, alpha=0.13, linewidth=0)
+        for row in rows:
+            if not pd.isna(row["threshold"]):
+                axes.hlines(row["threshold"], end - row["window_hours"], end, RED, "--")
+        axes.set_xlim(0, end)
+        yield name, svg(axes)
+
+
+def _curves(ice: pd.DataFrame, summary: Mapping[str, Any], cohort: Cohort) -> Pictures:
+    for name, own in ice.groupby("variable", sort=False):
+        axes = new_axes(
+            cohort.units.get(str(name), "")[:24] or "value", summary["output"][:20], 2.3
+        )
+        curves = own.pivot(index="value", columns="id", values="answer")
+        axes.plot(curves, color=GREY, linewidth=0.5, alpha=0.6)
+        axes.plot(curves.mean(axis=1), "--", color=BLUE, linewidth=2)
+        if summary["case"] in curves:
+            axes.plot(curves[summary["case"]], color=RED, linewidth=2.5)
+        levels = own.dropna(subset="category").drop_duplicates("value")
+        codes = "; ".join(
+            f"{code:g} is {level}" for code, level in levels[["value", "category"]].to_numpy()
+        )
+        if codes:
+            axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+        yield f"{name}: {codes}".removesuffix(": "), svg(axes)
+
+
+def _maps(saliency: pd.DataFrame, cohort: Cohort) -> Pictures:
+    assert cohort.images is not None
+    colors = LinearSegmentedColormap.from_list("signed", [BLUE, "white", RED])
+    for case, own in saliency.groupby("id", sort=False):
+        image = np.asarray(cohort.images[cohort.ids == case])[0]
+        values = own.pivot(index="row", columns="column", values="value").to_numpy()
+        limit, axes = np.abs(values).max() or 1, new_axes("", "", 1.8)
+        axes.imshow(
+            np.hstack([image, image.mean(axis=2, keepdims=True).repeat(3, 2).astype(np.uint8)]),
+            extent=(0, 2, 0, 1),
+        )
+        axes.imshow(
+            values,
+            colors,
+            vmin=-limit,
+            vmax=limit,
+            alpha=0.7,
+            extent=(1, 2, 0, 1),
+            interpolation="bilinear",
+        )
+        axes.set_xlim(0, 2)
+        axes.set_axis_off()
+        yield (
+            f"{case}: the strongest patch changes the answer by {np.abs(values).max():.3f}.",
+            svg(axes),
+        )

@@ -1,0 +1,1 @@
+"""What is done with a finished run: editing it, validating it elsewhere, recalibrating it."""

@@ -1,0 +1,1 @@
+"""Many fits at once: the one mechanism behind sweeps, experiments and benchmarks."""

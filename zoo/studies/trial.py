@@ -1,0 +1,121 @@
+"""One fit of a study: what a worker is told, and what it does with that."""
+
+import gc
+import hashlib
+import json
+import os
+import sys
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from importlib.metadata import version
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+import psutil
+from threadpoolctl import threadpool_limits
+
+from clinzoo.datasets import prepared
+from clinzoo.datasets.cohort import Cohort
+from clinzoo.datasets.errors import InputError
+from clinzoo.datasets.startup import import_tensorflow
+from clinzoo.registry import Architecture
+from clinzoo.settings import Settings
+from clinzoo.training.plan import Plan, plan_for
+
+Result = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Stored:
+    """Paths to data that a study has prepared. Each file is named after its contents.
+
+    Attributes:
+        data: A prepared file.
+        test: Another, of the test data.
+        rows: An .npz of the positions in `data` to `train` and to `test` on.
+    """
+
+    data: Path
+    test: Path | None = None
+    rows: Path | None = None
+
+    def read(self) -> tuple[Cohort, Cohort | None]:
+        cohort = _read(self.data)
+        if self.rows is None:
+            return cohort, self.test and _read(self.test)
+        with np.load(self.rows) as rows:
+            whole = replace(cohort, split=None)
+            return whole.take(rows["train"]), whole.take(rows["test"])
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A model, its settings and the paths to its data. It holds nothing about a patient.
+
+    Attributes:
+        task: The function of the trial that gives its result, as plain JSON values.
+        labels: Columns for the study's table, which play no part in the result.
+    """
+
+    stored: Stored
+    model: str
+    settings: Settings
+    encoder: str | None = None
+    task: str = "studies.scoring:scored"
+    labels: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def key(self) -> str:
+        """The same for trials that must give the same result."""
+        files = [path and path.name for path in vars(self.stored).values()]
+        changed = {name: getattr(self.settings, name) for name in self.settings.changed()}
+        said = [version("clinzoo"), files, self.model, self.encoder, self.task, changed]
+        return hashlib.sha256(json.dumps(said).encode()).hexdigest()[:20]
+
+    def plan(self) -> Plan:
+        data, test = self.stored.read()
+        return plan_for(
+            Architecture.choose(self.model, self.encoder, data), self.settings, data, test
+        )
+
+
+def run_trial(trial: Trial, threads: int) -> Result:
+    """Returns the task's result, its `seconds` and the worker's `gigabytes`; or an `error`."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    import_tensorflow()
+    import keras
+    import tensorflow as tf
+
+    with suppress(RuntimeError):  # only the first trial of a process can set this
+        tf.config.threading.set_intra_op_parallelism_threads(threads)
+        tf.config.threading.set_inter_op_parallelism_threads(threads)
+    try:
+        task = resolve_name(f"clinzoo.{trial.task}")
+        trial.stored.read()
+        start = time.perf_counter()
+        with threadpool_limits(threads):
+            result = task(trial)
+        result = {"seconds": time.perf_counter() - start, **result}
+    except InputError as error:
+        result = {"error": str(error)}
+    except Exception as error:  # one trial's fault must not end the study
+        result = {"error": f"{type(error).__name__}: {error}"}
+    keras.backend.clear_session(free_memory=False)
+    if "jax" in sys.modules and keras.backend.backend() == "jax":
+        sys.modules["jax"].clear_caches()
+    gc.collect()
+    return result | {"gigabytes": psutil.Process().memory_info().rss / 1e9}
+
+
+@lru_cache(2)
+def _read(path: Path) -> Cohort:
+    if not path.exists():
+        raise InputError(
+            f"A worker cannot see {path}. Give --out a folder that all machines share."
+        )
+    return prepared.load(path)
