@@ -4,13 +4,16 @@ BIN := .venv/bin
 FILES := $(shell find zoo layers datasets scripts -type f -not -name '*.pyc' | sort | cksum | cut -d' ' -f1)
 INSTALLED := .venv/.files-$(FILES)
 
-.PHONY: train test lint install lock
+.PHONY: train test test-jax lint install lock
 
 train: install
 	$(BIN)/python scripts/train.py --model cbm $(ARGS)
 
 test: install
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+
+test-jax: install
+	KERAS_BACKEND=jax $(BIN)/python -m pytest -n 2 tests/layers tests/zoo/test_registry.py $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

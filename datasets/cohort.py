@@ -101,7 +101,7 @@ class Cohort:
     split: NDArray[np.str_] | None = None
     expert: NDArray[np.float32] | None = None
     groups: Mapping[str, NDArray[np.str_]] = field(default_factory=dict)
-    votes: NDArray[np.float32] | None = None
+    votes: NDArray[Any] | None = None
     adjudicated: NDArray[np.float32] | None = None
     oracles: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
     class_names: Sequence[str] = ("0", "1")

@@ -87,7 +87,7 @@ def fit_image(image: Pixels, side: int) -> Pixels:
     lengths = np.maximum(np.diff(starts, append=square), 1)
     sums: NDArray[Any] = image
     for _ in range(2):
-        spans = np.clip([starts, starts + lengths] - np.int64((square - len(sums)) // 2), 0, None)
+        spans = np.maximum(np.stack([starts, starts + lengths]) - (square - len(sums)) // 2, 0)
         sums = np.stack([sums[low:high].sum(axis=0, dtype=np.int64) for low, high in spans.T], 1)
     counts = np.outer(lengths, lengths)[..., None]
     return ((2 * sums + counts) // (2 * counts)).astype(np.uint8)

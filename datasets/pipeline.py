@@ -21,12 +21,16 @@ def batches(inputs: Inputs, targets: Inputs, size: int, seed: int | None = None)
     positions = tf.data.Dataset.range(cases)
     if seed is not None:
         positions = positions.shuffle(cases, seed=seed)
+    # Nothing here needs tuning, and the tuner's thread holds up the end of every epoch.
+    options = tf.data.Options()
+    options.autotune.enabled = False
     return (
         positions.batch(size)
         .map(
             lambda rows: tuple({k: _take(v, rows) for k, v in p.items()} for p in (inputs, targets))
         )
         .prefetch(2)
+        .with_options(options)
     )
 
 

@@ -82,7 +82,7 @@ def hold_out(cohort: Cohort, share: float, seed: int) -> tuple[Cohort, Cohort]:
 def folds_of(
     cohort: Cohort, folds: int, seed: int
 ) -> list[tuple[NDArray[np.intp], NDArray[np.intp]]]:
-    """Returns each fold's training and test positions: whole patients, with like mixes of classes."""
+    """Returns each fold's training and test positions, by patient and stratified by class."""
     check_labels(cohort)
     if folds > (patients := len(np.unique(cohort.patients))):
         raise InputError(f"{cohort.origin.source} has {patients} patients. Give fewer --folds.")

@@ -66,10 +66,14 @@ def summarize(series: np.ndarray, term: dict, step_hours: float) -> float:
 
 
 def term_values(term: dict, schema: dict, data: dict) -> np.ndarray:
-    if term["summary"] in ("value", "category"):
+    if term["summary"] in ("value", "category", "above", "known"):
         x = data["static"][:, list(data["static_names"]).index(term["variable"])].astype(float)
         if term["summary"] == "category":
             values = x == schema["categories"][term["variable"]][term["category"]]
+        elif term["summary"] == "above":
+            values = x.astype(np.float32) > np.float32(term["threshold"])
+        elif term["summary"] == "known":
+            values = ~np.isnan(x)
         else:
             values = np.nan_to_num(z_score(x, term))
     else:

@@ -14,12 +14,13 @@ from clinzoo.layers.tensor import Shape, Tensor
 
 @keras.saving.register_keras_serializable(package="clinzoo")
 class StaticFeatures(keras.layers.Layer):
-    """Gives a z-score for a number, and 1 or 0 for "is this category". Missing gives 0.
+    """Gives a number's z-score, or 1 or 0 for "is this category" or "is above". Missing gives 0.
 
     Args:
         columns: For each feature, the input column that it reads.
         codes: For each feature, the category code that it looks for, or None for a number.
         clip: The largest z-score.
+        thresholds: For each feature, the number that it asks a value to be above, or None.
 
     Shapes:
         `[batch, statics]`, NaN where unknown, to `[batch, features]`.
@@ -31,7 +32,12 @@ class StaticFeatures(keras.layers.Layer):
     """
 
     def __init__(
-        self, columns: Sequence[int], codes: Sequence[int | None], clip: float = 4.0, **kwargs: Any
+        self,
+        columns: Sequence[int],
+        codes: Sequence[int | None],
+        clip: float = 4.0,
+        thresholds: Sequence[float | None] | None = None,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         if len(columns) != len(codes):
@@ -39,6 +45,9 @@ class StaticFeatures(keras.layers.Layer):
         self.columns = tuple(columns)
         self.codes = tuple(codes)
         self.clip = clip
+        self.thresholds = tuple(thresholds or [None] * len(columns))
+        if len(self.thresholds) != len(columns):
+            raise ValueError(f"Expected one threshold a column. Received: {thresholds}")
 
     def build(self, input_shape: Shape) -> None:
         if any(column not in range(input_shape[-1] or 0) for column in self.columns):
@@ -50,9 +59,14 @@ class StaticFeatures(keras.layers.Layer):
         if not self.columns:
             return static[:, :0]
         values = ops.take(static, np.array(self.columns), axis=1)
-        codes = ops.convert_to_tensor(np.array(self.codes, dtype=float), self.compute_dtype)
+        codes, thresholds = (
+            ops.convert_to_tensor(np.array(numbers, dtype=float), self.compute_dtype)
+            for numbers in (self.codes, self.thresholds)
+        )
+        above = ops.cast(values > thresholds, self.compute_dtype)
         matches = ops.cast(ops.equal(values, codes), self.compute_dtype)
         features = ops.where(ops.isnan(codes), self.standardize(values), matches)
+        features = ops.where(ops.isnan(thresholds), features, above)
         return ops.where(ops.isnan(values), 0.0, features)
 
     def adapt(self, static: ArrayLike) -> None:
@@ -66,4 +80,4 @@ class StaticFeatures(keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         config = {"columns": list(self.columns), "codes": list(self.codes), "clip": self.clip}
-        return {**super().get_config(), **config}
+        return {**super().get_config(), **config, "thresholds": list(self.thresholds)}

@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import Any
 
 import tyro
 
@@ -75,6 +76,7 @@ def run(flags: Flags) -> None:
     if flags.what not in BENCHMARKS:
         raise unknown("benchmark", flags.what, BENCHMARKS)
     from clinzoo.datasets.registry import Source
+    from clinzoo.datasets.startup import import_tensorflow
     from clinzoo.report.terminal import print_frame, say
     from clinzoo.runs.folder import next_folder
     from clinzoo.studies.setup import Setup
@@ -85,11 +87,12 @@ def run(flags: Flags) -> None:
     check_counts(repeats, flags.folds)
     Source.parse(flags.data)
     names = ("data", "test_data", "folds", "encoder", "models", "site", "chart_rows")
-    own = {name: getattr(flags, name) for name in names} | {"repeats": repeats}
+    own: dict[str, Any] = {name: getattr(flags, name) for name in names} | {"repeats": repeats}
     question = own | asdict(flags.settings) | flags.source.given()
     folder = flags.out or next_folder(flags.what, "benchmarks")
     with open_study(folder, flags.what, question, flags.where, flags.overwrite) as study:
         setup = Setup(study=study, settings=flags.settings, options=flags.source.given(), **own)
+        import_tensorflow()
         table = resolve_name(f"clinzoo.{location}")(setup)
         study.write(flags.what, table)
     print_frame(table)

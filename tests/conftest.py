@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 import clinzoo
 from clinzoo.datasets.sources.simulated_icu import simulate
+from clinzoo.training.plan import make_plan
 
 ROOT = Path(__file__).parents[1]
 
@@ -67,6 +68,23 @@ def trained(small, held_out, tmp_path_factory):
             out = tmp_path_factory.mktemp("runs") / model
             runs[model] = clinzoo.train(model, small, test_data=held_out, out=out, epochs=4)
         return runs[model]
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def planted(tmp_path_factory):
+    """The run of `make train`."""
+    return clinzoo.train("cbm", out=tmp_path_factory.mktemp("runs") / "planted")
+
+
+@pytest.fixture(scope="session")
+def scores():
+    """Trains without a run folder, and returns the test metrics."""
+    from clinzoo.studies.scoring import scores
+
+    def run(model, data, test=None, **settings):
+        return scores(make_plan(model, None, data, test, False, settings), validate=False)["test"]
 
     return run
 

@@ -17,10 +17,18 @@ _SCALING_CASES = 256
 
 
 class StaticTerm(NamedTuple):
-    """A static that is a number, or one level of a static that is a category."""
+    """A static that is a number, one level of a category, or whether a number is above another."""
 
     variable: str
     category: str | None = None
+    threshold: float | None = None
+
+    @classmethod
+    def of(cls, row: Any) -> "StaticTerm":
+        """Returns the term of a row of concepts.csv. What is known is above the least number."""
+        thresholds = {"above": float(row.threshold), "known": float(np.finfo(np.float32).min)}
+        level = row.category if row.summary == "category" else None
+        return cls(row.variable, level, thresholds.get(row.summary))
 
 
 def raw_inputs(schema: Schema) -> dict[str, Tensor]:
@@ -48,7 +56,10 @@ def static_layer(schema: Schema, terms: list[StaticTerm]) -> StaticFeatures:
     """Returns a layer, not yet adapted, that computes the terms."""
     return StaticFeatures(
         columns=[schema.static_names.index(term.variable) for term in terms],
-        codes=[None if level is None else schema.categories[name][level] for name, level in terms],
+        codes=[
+            None if level is None else schema.categories[name][level] for name, level, _ in terms
+        ],
+        thresholds=[term.threshold for term in terms],
         name="static_features",
     )
 

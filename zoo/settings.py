@@ -11,9 +11,10 @@ from clinzoo.datasets.errors import InputError, flag, unknown
 Method = Literal["madras", "softmax", "one-vs-all", "realizable", "confidence"]
 
 _MOST_EXPERTS = 256
+_LARGEST = 1e38  # that float32 holds
 
 
-def _within(default: Any, low: float, high: float = math.inf) -> Any:
+def _within(default: Any, low: float, high: float = _LARGEST) -> Any:
     return field(default=default, metadata={"range": (low, high)})
 
 
@@ -166,7 +167,8 @@ class Settings:
                 valid = isinstance(value, Integral if whole else Real) and math.isfinite(value)
                 if not (valid and low <= value <= high):
                     kind = "a whole number" if whole else "a number"
-                    limits = f"from {low} to {high}" if high < math.inf else f"of at least {low}"
+                    is_open = high == _LARGEST and not (valid and value > high)
+                    limits = f"of at least {low}" if is_open else f"from {low} to {high}"
                     raise InputError(f"{flag(setting.name)} is {value!r}. Give {kind} {limits}.")
                 object.__setattr__(self, setting.name, int(value) if whole else float(value))
         experts = (self.experts,) if isinstance(self.experts, int) else tuple(self.experts)

@@ -74,7 +74,7 @@ def _three_or_more_labels(beliefs: Array) -> Array:
     """Among five labels, that is when the disagreement reaches 0.5."""
     grades = np.moveaxis(beliefs, -1, 0)
     within_two = sum((first + second) ** RATERS for first, second in combinations(grades, 2))
-    return 1 - within_two + (len(grades) - 2) * sum(grade**RATERS for grade in grades)
+    return 1 - within_two + (len(grades) - 2) * np.sum(grades**RATERS, axis=0)
 
 
 def load(*, mixture: Setting = "3d5g", draw: int = 0) -> Cohort:

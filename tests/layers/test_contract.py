@@ -32,7 +32,10 @@ CASES = {
     "QuantileRamps": ({"bins": 3}, SERIES[:, 0]),
     "SoftWindowSummary": ({"step_hours": 2.0, "log_skewed": True}, SERIES),
     "Standardize": ({"clip": 1.0, "log_skewed": True}, SERIES),
-    "StaticFeatures": ({"columns": [0, 1], "codes": [None, 3]}, SERIES[:, 0]),
+    "StaticFeatures": (
+        {"columns": [0, 1, 2], "codes": [None, 3, None], "thresholds": [None, None, 20.0]},
+        SERIES[:, 0],
+    ),
     "TermSummary": ({"terms": TERMS, "softness": 5.0}, SERIES),
 }
 

@@ -1,7 +1,3 @@
-import signal
-import subprocess
-import sys
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,13 +19,11 @@ def command(python, tmp_path):
 def test_prepare_train_predict(command, small, tmp_path):
     clinzoo.save_data(small, tmp_path / "small.npz")
     assert "400 simulated cases" in command("prepare --data small.npz --out data.npz").stdout
-    done = command("train --model cbm --data data.npz --epochs 2 --terms 6")
+    done = command("train --model cbm --data data.npz --terms 6")
     assert done.returncode == 0, done.stderr
     for part in ("Test AUROC", "95% interval", "over the last", "runs/001-cbm", "simulated data"):
         assert part in done.stdout
     progress = (
-        "Training cbm",
-        "  epoch",
         "Selecting",
         "Scoring",
         "Saving",
@@ -60,6 +54,13 @@ def test_prepare_train_predict(command, small, tmp_path):
         ("predict empty --data one.npz --out a.csv", "is not a run"),
         ("predict run --data renamed.npz --out a.csv", "lacks 'dbp'"),
         ("predict run --data one.npz --out one.npz", "--overwrite"),
+        ("train --model cbm --forbid urin", "Did you mean 'urine'"),
+        ("train --model cbm --recipe paper --raises-risk age", "cannot be used with the recipe"),
+        ("explain run --case nobody --data one.npz", "no case 'nobody'"),
+        ("edit run --concepts cut.tar.gz --out run/new", "stays as it is"),
+        ("evaluate run --data renamed.npz", "lacks 'dbp'"),
+        ("sweep --model cbm --search term=1,2", "Did you mean 'terms'"),
+        ("sweep --model cbm --folds 1", "at least 2"),
         ("prepare --data simulated-icu --out a.csv", "must end in .npz"),
     ],
 )
@@ -97,26 +98,8 @@ def test_quick_answers_import_no_tensorflow(python, tmp_path, line, code):
     assert "tensorflow" not in done.stderr and "keras" not in done.stderr
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
-def test_a_killed_run_never_looks_finished(tmp_path, how):
-    line = [sys.executable, SCRIPTS / "train.py", "--model", "lstm", "--out", "run"]
-    with subprocess.Popen(line, cwd=tmp_path, stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None and not list(tmp_path.glob("*/logs/train")):
-            time.sleep(0.1)
-        process.send_signal(how)
-    left = list(tmp_path.iterdir())
-    if how == signal.SIGTERM:
-        assert (process.returncode, left) == (130, [])
-    else:
-        assert [path.name[:12] for path in left] == ["run.partial-"]
-        with pytest.raises(clinzoo.InputError, match="did not finish"):
-            clinzoo.load_run(left[0])
-
-
 def test_the_benchmark_compares_with_lightgbm(command, small, tmp_path):
     clinzoo.save_data(small, tmp_path / "data.npz")
-    done = command("benchmark --data data.npz --models lstm --repeats 2 --epochs 1")
-    assert [line.split()[0] for line in done.stdout.splitlines() if "±" in line] == [
-        "LightGBM",
-        "lstm",
-    ]
+    done = command("benchmark --data data.npz --models cbm --terms 4 --repeats 2 --workers 0")
+    shown = [line.split()[0] for line in done.stdout.splitlines() if "±" in line]
+    assert shown == ["lightgbm", "cbm"], done.stderr

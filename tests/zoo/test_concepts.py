@@ -8,13 +8,18 @@ import pandas as pd
 import pytest
 
 import clinzoo
+from clinzoo.concepts.calculator import Calculator
 from clinzoo.concepts.features import FeatureBank
+from clinzoo.concepts.grid import starting_grid
 from clinzoo.concepts.network import term_network
 from clinzoo.concepts.sparse import Readout, TermModel
 from clinzoo.concepts.table import concept_table, with_readout
+from clinzoo.concepts.vocabulary import GRADUAL
 from clinzoo.datasets.schema import Schema
-from clinzoo.datasets.sources.simulated_icu import PLANTED
+from clinzoo.datasets.sources.simulated_icu import PLANTED, simulate
 from clinzoo.inputs import apply
+from clinzoo.training.fitting import fit
+from clinzoo.training.plan import make_plan
 
 RECOMPUTE = Path(__file__).parents[2] / "docs/recompute_risk.py"
 
@@ -29,15 +34,22 @@ def test_numpy_recomputes_the_risk_from_the_table(trained, held_out, python, tmp
 
 def test_every_kind_of_term_is_the_same_in_training_in_the_network_and_in_numpy(small):
     cohort = replace(small.take(slice(60)), step_hours=0.5)
+    gaps = np.arange(60)[:, None] % 7 == 0
+    cohort = replace(cohort, static=np.where(gaps, np.nan, cohort.static * [0.1, *[1] * 7]))
     schema = Schema.of(cohort)
     bank = FeatureBank(schema, initial_window=0.4)
     bank.adapt(cohort)
-    bank.harden(0.1)
-    features = bank.describe()
+    calculator = Calculator(schema, cohort)
+    terms = bank.hardened(calculator)
+    terms.loc[terms["summary"] == "share_above", "softness"] = GRADUAL
+    steps = starting_grid(calculator, GRADUAL).query("summary in ('above', 'known')")
+    assert {*steps["summary"]} == {"above", "known"}
+    computed = calculator.features(pd.concat([terms, steps]))
+    features = computed.table
     wanted = features["variable"].isin(["map", "lactate", "age", "gender"]).to_numpy()
     model = TermModel.linear(Readout(wanted * np.random.default_rng(0).normal(size=len(wanted)), 0))
     table = with_readout(concept_table(model, features, schema), model.readout_on_encoding())
-    trained = bank.values(cohort)[:, model.terms()[:, 0]]
+    trained = computed.values[:, model.terms()[:, 0]]
     np.testing.assert_allclose(
         apply(term_network(table, schema, 0), cohort)["encoding"], trained, atol=1e-4
     )
@@ -65,9 +77,8 @@ def test_the_model_reads_only_what_the_table_lists(trained, held_out):
     np.testing.assert_array_equal(run.predict(changed)["risk"], run.predict(held_out)["risk"])
 
 
-def test_default_training_recovers_what_was_planted(tmp_path):
-    run = clinzoo.train("cbm", out=tmp_path / "run")
-    terms = run.concepts.assign(size=lambda t: (t["weight"] * t["concept_weight"]).abs())
+def test_default_training_recovers_what_was_planted(planted):
+    terms = planted.concepts.assign(size=lambda t: (t["weight"] * t["concept_weight"]).abs())
     strongest = terms.groupby("variable")["size"].sum().nlargest(len(PLANTED) + 1)
     assert {term.variable for term in PLANTED} <= set(strongest.index)
     best = terms.sort_values("size").groupby("variable").tail(1).set_index("variable")
@@ -75,3 +86,22 @@ def test_default_training_recovers_what_was_planted(tmp_path):
     assert best.loc["urine", "window_hours"] == pytest.approx(9, abs=1)
     assert best.loc["map", "summary"] == "share_below"
     assert best.loc["map", "threshold"] == pytest.approx(65, abs=2)
+    # Variables share a concept just where they were planted in one.
+    found = [best.loc[term.variable, "concept"] for term in PLANTED]
+    assert found == [term.concept for term in PLANTED]
+    assert terms.groupby("variable")["concept"].nunique().max() == 1
+    assert planted.metrics["test"]["concept_correlation"] < 0.2
+
+
+def test_gradient_descent_finds_a_planted_window():
+    cohort = simulate(2500, 3)
+    columns = [cohort.variables.index(name) for name in ("urine", "hr")]
+    cohort = replace(cohort, series=cohort.series[..., columns], variables=["urine", "hr"])
+    recent = pd.DataFrame(np.log1p(cohort.series[:, -9:, 0])).mean(axis=1)
+    cohort = replace(cohort, label=(recent < recent.median()).to_numpy(float))
+    settings = {"recipe": "gradient", "terms": 1, "epochs": 40, "teacher_share": 0}
+    term = (
+        fit(make_plan("logistic", None, cohort, None, False, settings)).tables["concepts"].iloc[0]
+    )
+    assert term["variable"] == "urine"
+    assert term["window_hours"] == pytest.approx(9, abs=1)

@@ -5,7 +5,6 @@ import pytest
 
 import clinzoo
 from clinzoo import InputError
-from clinzoo.benchmarks.deferral import scores
 from clinzoo.datasets.sources.simulated_expert import simulate
 from clinzoo.evaluation.deferral import Decisions, deferral_metrics
 from clinzoo.heads.methods import METHODS
@@ -41,9 +40,9 @@ def blind_spot(cases, seed, classes=2):
     ],
     ids=str,
 )
-def test_every_method_finds_where_to_hand_over(settings, classes):
+def test_every_method_finds_where_to_hand_over(settings, classes, scores):
     data = blind_spot(1500, 0, classes), blind_spot(1000, 1, classes)
-    found = scores("defer", *data, Settings(epochs=25, **settings))["test"]
+    found = scores("defer", *data, epochs=25, **settings)
     assert found["system_accuracy"] > max(found["model_accuracy"], found["expert_accuracy"]) + 0.12
     assert found["groups"]["site"]["0"]["deferral_rate"] < 0.2
     assert found["groups"]["site"]["1"]["deferral_rate"] > 0.75
@@ -127,10 +126,10 @@ def test_what_cannot_work_is_explained(change, settings, message, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_on_compas_it_avoids_the_unreliable_expert_and_beats_rejection(public_data):
+def test_on_compas_it_avoids_the_unreliable_expert_and_beats_rejection(public_data, scores):
     data = clinzoo.load_data(f"compas:{public_data('compas_madras/compas_DM_inconsistent.npz')}")
-    defer = scores("defer", data, None, Settings())["test"]
-    reject = scores("reject", data, None, Settings())["test"]["coverage_curve"]
+    defer = scores("defer", data)
+    reject = scores("reject", data)["coverage_curve"]
     at_equal_rate = np.interp(
         1 - defer["deferral_rate"], reject["coverage"], reject["system_accuracy"]
     )
@@ -139,7 +138,7 @@ def test_on_compas_it_avoids_the_unreliable_expert_and_beats_rejection(public_da
     assert groups["unreliable"]["deferral_rate"] < groups["reliable"]["deferral_rate"] / 2
 
 
-def test_on_compas_the_fairness_penalty_halves_disparate_impact(public_data):
+def test_on_compas_the_fairness_penalty_halves_disparate_impact(public_data, scores):
     data = clinzoo.load_data(f"compas:{public_data('compas_madras/compas_DM_highbias.npz')}")
-    plain, fair = (scores("defer", data, None, Settings(fairness=f))["test"] for f in (0, 1))
+    plain, fair = (scores("defer", data, fairness=f) for f in (0, 1))
     assert fair["disparate_impact"] < plain["disparate_impact"] / 2

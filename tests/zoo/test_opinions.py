@@ -6,7 +6,6 @@ from sklearn.metrics import roc_auc_score
 
 import clinzoo
 from clinzoo import InputError
-from clinzoo.benchmarks.deferral import scores
 from clinzoo.datasets.sources.gaussians import Mixture, simulate
 from clinzoo.evaluation.opinions import (
     adjudicated_errors,
@@ -60,8 +59,8 @@ def test_cases_with_one_rater_are_counted_and_left_out(cohort_of):
     assert found["auroc"] == pytest.approx(roc_auc_score([1, 0] * 4, score[votes.sum(1) > 1]))
 
 
-def test_dup_nears_its_oracle_and_uvc_has_the_bias_of_the_formula(gaussians):
-    dup, uvc = (scores(model, gaussians, None, Settings())["test"] for model in ("dup", "uvc"))
+def test_dup_nears_its_oracle_and_uvc_has_the_bias_of_the_formula(gaussians, scores):
+    dup, uvc = (scores(model, gaussians) for model in ("dup", "uvc"))
     assert dup["auroc"] > max(dup["oracles"]["dup"]["auroc"] - 0.015, uvc["auroc"] + 0.03)
     formula = Mixture.drawn("3d5g", 0).uvc_bias(gaussians.static[8000:], "disagreement")
     assert uvc["bias"] == pytest.approx(formula, rel=0.1)

@@ -9,6 +9,7 @@ import pytest
 
 import clinzoo
 from clinzoo import InputError
+from clinzoo.datasets.sources import simulated_images
 from clinzoo.datasets.sources.simulated_expert import simulate
 from clinzoo.registry import HEADS, MODELS
 
@@ -20,6 +21,8 @@ PAIRS = {
     "moe by EM": ("moe", "three", {"fit_by": "em"}),
     "defer": ("defer", "three", {"method": "one-vs-all", "budget": 0.3}),
     "reject": ("reject", "table", {"estimator": "concrete", "fairness": 0.5}),
+    "dup": ("dup", "images", {}),
+    "uvc": ("uvc", "images", {"measure": "variance"}),
     "defer on concepts": (
         "defer",
         "series",
@@ -35,7 +38,12 @@ def data(small):
     three = replace(
         table, label=table.label + (table.static[:, 0] > 70), class_names=["low", "=mid", "high"]
     )
-    return {"table": table, "three": three, "series": small}
+    return {
+        "table": table,
+        "three": three,
+        "series": small,
+        "images": simulated_images.simulate(150, 0),
+    }
 
 
 @pytest.fixture(scope="module")
@@ -59,9 +67,9 @@ def test_a_reloaded_run_predicts_the_same(runs, data, name):
     run = clinzoo.load_run(runs[name].folder)
     stored = run.predictions.set_index("id")
     again = run.predict(data[PAIRS[name][1]]).set_index("id").loc[stored.index]
-    columns = stored.columns.drop("expert", errors="ignore")
+    columns = stored.columns.drop(["expert", "rank"], errors="ignore")
     pd.testing.assert_frame_equal(again[columns], stored[columns], check_dtype=False, atol=1e-5)
-    assert "<table>" in (run.folder / "report.html").read_text()
+    assert "<table" in (run.folder / "report.html").read_text()
     assert list((run.folder / "logs").glob("events.*"))
 
 
@@ -69,7 +77,8 @@ def test_the_saved_models_need_only_tensorflow_and_no_expert(runs, data, python,
     for name, run in runs.items():
         cohort = data[PAIRS[name][1]]
         rows = pd.Index(cohort.ids).get_indexer(run.predictions["id"])
-        np.savez(tmp_path / f"{name}.npz", **cohort.take(rows).inputs)
+        inputs = {k: np.asarray(v, np.float32) for k, v in cohort.take(rows).inputs.items()}
+        np.savez(tmp_path / f"{name}.npz", **inputs)
     script = """
 import json, pathlib, sys, numpy as np, tensorflow as tf
 for file in pathlib.Path().glob("*.npz"):
@@ -83,7 +92,11 @@ for file in pathlib.Path().glob("*.npz"):
     assert done.returncode == 0, done.stderr
     for name, run in runs.items():
         outputs, table = json.loads((tmp_path / f"{name}.json").read_text()), run.predictions
-        expected = {key: table[key] for key in ("risk", "defer", "defer_score") if key in table}
+        expected = {
+            key: table[key]
+            for key in ("risk", "defer", "defer_score", "uncertainty")
+            if key in table
+        }
         for key, prefix in (("probabilities", "p_"), ("gates", "gate_"), ("concepts", "concept_")):
             if len((columns := table.filter(regex=f"^{prefix}")).columns):
                 expected[key] = columns
@@ -136,3 +149,23 @@ def test_a_pair_that_cannot_work_is_refused_with_one_that_can(
 ):
     with pytest.raises(InputError, match=f"Use {advice}"):
         clinzoo.train(model, data[kind], encoder=encoder, out=tmp_path / "run")
+
+
+def test_an_image_is_explained_by_a_saliency_map(runs, data, tmp_path):
+    images = data["images"]
+    found = clinzoo.explain(runs["dup"], images.ids[0], data=images, out=tmp_path / "why")
+    assert found.summary["value"] == pytest.approx(
+        runs["dup"].predict(images)["uncertainty"][0], abs=1e-5
+    )
+    assert len(found.tables["saliency"]) == 16 * 16 and found.tables["saliency"]["value"].any()
+
+
+@pytest.mark.parametrize("name", ["three classes", "defer on concepts", "uvc"])
+def test_evaluating_on_the_test_cases_repeats_the_run(runs, data, name, tmp_path):
+    run, cohort = runs[name], data[PAIRS[name][1]]
+    test = cohort.take(np.isin(cohort.ids, run.predictions["id"].to_numpy(str)))
+    found = clinzoo.evaluate(run, test, out=tmp_path / "again").metrics["test"]
+    figure = {"three classes": "log_loss", "defer on concepts": "deferral_rate", "uvc": "auroc"}[
+        name
+    ]
+    assert found[figure] == pytest.approx(run.metrics["test"][figure], abs=1e-5)

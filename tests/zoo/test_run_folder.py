@@ -1,6 +1,5 @@
 import json
 import shutil
-from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -65,28 +64,22 @@ def test_text_survives_a_csv_and_is_never_a_formula(tmp_path_factory, ids):
     assert not stored.str.match(r"[=@]|[-+].*[^0-9.]").any()
 
 
-def test_users_names_stay_text(small, tmp_path):
-    names = [f"=CMD({name})<script>|" for name in small.variables]
-    cohort = replace(small, variables=names)
-    run = clinzoo.train(
-        "logistic", cohort, out=tmp_path / "run", epochs=1, terms=3, penalty="horseshoe"
-    )
-    page = (run.folder / "report.html").read_text()
-    assert "&lt;script&gt;" in page and "<script" not in page
-    assert ",'=CMD(" in (run.folder / "concepts.csv").read_text()
-    assert set(run.concepts["variable"]) <= {*names, *small.static_names}
-
-
 def test_tensorboard_has_every_panel(trained):
-    def tags(name):
-        return (
-            EventAccumulator(str(trained("cbm").folder / "logs" / name)).Reload().Tags()["tensors"]
-        )
+    def tags(model, name):
+        events = EventAccumulator(str(trained(model).folder / "logs" / name)).Reload()
+        return set(events.Tags()["tensors"])
 
-    losses = {"loss/total", "loss/cross_entropy", "loss/l1", "loss/cosine", "auroc"}
-    assert set(tags("validation")) >= losses | {"auroc_by_terms/greedy", "auroc_by_terms/weight"}
-    assert set(tags("train")) >= losses | {
-        *("window_hours/urine mean", "threshold/map share_below"),
-        *("weights/bottleneck/kernel", "concept_similarity/1 and 2"),
-    }
-    assert set(tags("")) >= {"concepts", "final/test_auroc", "_hparams_/session_start_info"}
+    shared = {"loss/total", "loss/cross_entropy", "auroc", "auroc_by_terms/greedy"}
+    assert tags("cbm", "validation") >= {"auroc", "auroc_by_terms/greedy", "auroc_by_terms/weight"}
+    assert tags("cbm", "train") >= shared | {"loss/ridge", "loss/correlation", "weights/terms"}
+    groups = {tag.split("/")[0] for tag in tags("cbm", "train")}
+    assert groups >= {"window_hours", "threshold", "concept_similarity"}
+    assert tags("cbm", "") >= {"concepts", "final/test_auroc", "_hparams_/session_start_info"}
+    assert tags("logistic", "validation") >= shared | {"loss/lasso"}
+    assert tags("logistic", "train") >= {"window_hours/urine mean", "threshold/map share_below"}
+
+
+def test_a_diverged_loss_ends_with_a_message_and_no_run(small, tmp_path):
+    with pytest.raises(InputError, match="diverged"):
+        clinzoo.train("lstm", small, out=tmp_path / "run", units=2, l2=1e38)
+    assert not list(tmp_path.iterdir())

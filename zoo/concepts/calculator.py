@@ -12,7 +12,7 @@ from clinzoo.concepts.vocabulary import KEYS, STATIC_SUMMARIES
 from clinzoo.datasets.cohort import Cohort
 from clinzoo.datasets.schema import Schema
 from clinzoo.inputs import StaticTerm, static_layer, static_terms
-from clinzoo.layers import Standardize
+from clinzoo.layers import Standardize, StaticFeatures
 from clinzoo.layers.summaries import SUMMARIES, View
 
 _BLOCK_CELLS = 1_000_000
@@ -42,20 +42,18 @@ class Calculator:
         self.schema, self.train = schema, train
         self.scale = Standardize(log_skewed=log_skewed)
         self.scale.adapt(train.series)
-        self._static_terms = static_terms(schema)
-        self._static = static_layer(schema, self._static_terms)
-        self._static.adapt(train.static)
         self._view = self._viewed(train)
-        statics = pd.DataFrame(self._static_terms, columns=["variable", "category"])
+        statics = pd.DataFrame(static_terms(schema), columns=StaticTerm._fields, dtype=object)
         statics["summary"] = np.where(statics["category"].isna(), "value", "category")
-        self.statics = statics.reindex(columns=KEYS)
+        self.statics = statics.drop(columns="threshold").reindex(columns=KEYS)
 
     def features(self, terms: pd.DataFrame) -> Features:
         """Returns the terms with their scales, and their values for the training cases."""
         table = terms[KEYS].reset_index(drop=True)
         is_static, column = self._columns(table)
+        of_statics = self._static(table[is_static]).standardize.statistics()
         for name, of_series in self.scale.statistics().items():
-            both = np.concatenate([of_series, self._static.standardize.statistics()[name]])
+            both = np.concatenate([of_series, of_statics[name]])
             table[f"value_{name}"] = both[column + is_static * len(of_series)]
         values = self._unscaled(table, self.train)
         scale = Standardize()
@@ -89,24 +87,20 @@ class Calculator:
         """Whether each term is a static's, and its place among those or among the variables."""
         is_static = table["summary"].isin(STATIC_SUMMARIES).to_numpy()
         variables = {name: at for at, name in enumerate(self.schema.variables)}
-        statics = {term: at for at, term in enumerate(self._static_terms)}
-        places = [
-            statics[StaticTerm(name, None if pd.isna(level) else level)]
-            if static
-            else variables[name]
-            for static, name, level in zip(
-                is_static, table["variable"], table["category"], strict=True
-            )
-        ]
-        return is_static, np.array(places, int)
+        places = table["variable"].map(variables).fillna(0).to_numpy(int, copy=True)
+        places[is_static] = np.arange(is_static.sum())
+        return is_static, places
+
+    def _static(self, rows: pd.DataFrame) -> StaticFeatures:
+        layer = static_layer(self.schema, [*map(StaticTerm.of, rows.itertuples())])
+        layer.adapt(self.train.static)
+        return layer
 
     def _unscaled(self, table: pd.DataFrame, cohort: Cohort) -> Floats:
         view = self._view if cohort is self.train else self._viewed(cohort)
         is_static, column = self._columns(table)
         values = np.zeros((len(cohort), len(table)), np.float32, order="F")
-        values[:, is_static] = ops.convert_to_numpy(self._static(cohort.static))[
-            :, column[is_static]
-        ]
+        values[:, is_static] = ops.convert_to_numpy(self._static(table[is_static])(cohort.static))
         lengths = (table["window_hours"] / self.schema.step_hours).round().fillna(view.steps)
         inside = np.arange(view.steps) >= view.steps - lengths.to_numpy(float)[:, None, None]
         per_term = Standardize()

@@ -11,6 +11,7 @@ _SHORTER = {"mean": (2, 4, 8), "slope": (2,), "minimum": (2,), "maximum": (2,)}
 _QUANTILES = {"share_below": (0.05, 0.15, 0.3, 0.5), "share_above": (0.5, 0.7, 0.85, 0.95)}
 _WINDOW_FACTORS = (0.5, 0.75, 0.88, 1.12, 1.33, 2)
 _THRESHOLD_SHIFTS = (-0.3, -0.1, 0.1, 0.3)
+_LEAST_SHARE = 0.02
 
 
 Row = tuple[str, str, float, float, float]
@@ -32,7 +33,23 @@ def starting_grid(calculator: Calculator, softness: float) -> pd.DataFrame:
             rows += [
                 (schema.variables[at], summary, window, t[at], edge) for t in levels for at in seen
             ]
-    return pd.concat([_sensible(rows, calculator), calculator.statics], ignore_index=True)
+    return pd.concat(
+        [_sensible(rows, calculator), calculator.statics, _steps(calculator)], ignore_index=True
+    )
+
+
+def _steps(calculator: Calculator) -> pd.DataFrame:
+    """Whether each static with gaps is known, and whether each number is above its deciles."""
+    schema, rows = calculator.schema, []
+    for name, values in zip(schema.static_names, calculator.train.static.T, strict=True):
+        known = values[~np.isnan(values)]
+        if _LEAST_SHARE < len(known) / len(values) < 1 - _LEAST_SHARE:
+            rows.append((name, "known", np.nan))
+        if name not in schema.categories and len(np.unique(known)) > 2:
+            deciles = np.quantile(known, np.arange(1, 10) / 10, method="lower")
+            rows += [(name, "above", float(f"{decile:.3g}")) for decile in deciles]
+    table = pd.DataFrame(rows, columns=["variable", "summary", "threshold"])
+    return table.astype({"threshold": float}).drop_duplicates().reindex(columns=KEYS)
 
 
 def neighbours(terms: pd.DataFrame, calculator: Calculator) -> pd.DataFrame:

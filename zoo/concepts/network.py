@@ -41,10 +41,7 @@ def _terms(table: pd.DataFrame, schema: Schema, inputs: dict[str, Tensor]) -> Te
         clip=clip,
         name="summaries",
     )
-    levels = (
-        static_rows["category"].astype(object).where(static_rows["summary"] == "category", None)
-    )
-    statics = static_layer(schema, list(map(StaticTerm, static_rows["variable"], levels)))
+    statics = static_layer(schema, [*map(StaticTerm.of, static_rows.itertuples())])
     parts = [summary(inputs["series"]), statics(inputs["static"])]
     for layer, rows in ((summary, series_rows), (statics, static_rows)):
         layer.standardize.set_statistics(

@@ -17,7 +17,7 @@ _LEAST_CONCEPT_WEIGHT = 0.1
 _CORRELATION_PENALTY = 2.0
 _NEWTON_STEPS = 30
 # The share of a candidate's variance that the model's own terms must leave unexplained.
-_LEAST_NEW = 0.1
+_LEAST_NEW = 0.05
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ def group_variables(signals: Mapping[str, Floats], concepts: int) -> dict[str, i
     ]
 
     def totals() -> Floats:
-        sums = [sum(signals[name] for name in group) for group in groups]
+        sums = [np.sum([signals[name] for name in group], axis=0) for group in groups]
         return np.reshape(sums, (len(groups), len(signals[strongest[0]]))).T
 
     while len(groups) < min(concepts, len(signals)):

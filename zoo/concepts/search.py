@@ -46,9 +46,9 @@ class Search:
             raise InputError(f"The cases of {train.origin.source} are all alike. Check its values.")
         self.targets = train.label
         if settings.teacher_share:
-            grid = self.features
-            self.targets = teacher_targets(grid, train, settings, self._evident())
-            self.features = grid
+            start = self.features
+            self.targets = teacher_targets(start, train, settings, self._evident())
+            self.features = start
 
     def _evident(self) -> Floats:
         """The values of the few terms that the labels alone put beyond doubt, retuned to them.

@@ -10,7 +10,13 @@ KEYS = ["variable", "summary", "window_hours", "threshold", "softness", "categor
 # The width of a threshold's edge, in standard deviations of its variable.
 SHARP, GRADUAL = 0.1, 0.6
 
-STATIC_SUMMARIES = ("value", "category")
+STATIC_WORDS = {
+    "value": "",
+    "category": "is {category}",
+    "above": "is above {threshold}",
+    "known": "is known",
+}
+STATIC_SUMMARIES = tuple(STATIC_WORDS)
 
 WORDS = {
     "mean": "mean {window}",
@@ -36,25 +42,25 @@ THRESHOLDED = tuple(name for name, words in WORDS.items() if "{threshold}" in wo
 # These see only when something was measured, which is one hospital's habit.
 HABITS = (
     *("ever_measured", "indicator_mean", "indicator_variance", "switches"),
-    *("first_measured", "last_measured", "slope_error", "latest_mask"),
+    *("first_measured", "last_measured", "slope_error", "latest_mask", "known"),
 )
 
 # These rise (1) or fall (-1) whenever a value rises.
 DIRECTIONS = {
-    **dict.fromkeys(("value", "mean", "minimum", "maximum", "latest", "share_above"), 1),
+    **dict.fromkeys(("value", "mean", "minimum", "maximum", "latest", "share_above", "above"), 1),
     "share_below": -1,
 }
 
 
 def in_words(term: Any, step_hours: float) -> str:
     """Returns a row as a clinician would say it: "urine, mean over the last 9 h"."""
-    if term.summary == "value":
-        return str(term.variable)
-    if term.summary == "category":
-        return f"{term.variable} is {term.category}"
+    threshold = f"{'about ' * (term.softness > 2 * SHARP)}{term.threshold:g} {term.unit}".strip()
+    if term.summary in STATIC_WORDS:
+        words = STATIC_WORDS[term.summary].format(category=term.category, threshold=threshold)
+        return f"{term.variable} {words}".strip()
     words = WORDS[term.summary].format(
         window=f"over the last {term.window_hours:g} h",
-        threshold=f"{'about ' * (term.softness > 2 * SHARP)}{term.threshold:g} {term.unit}".strip(),
+        threshold=threshold,
         step=step_hours,
     )
     return f"{term.variable}, {words}"

@@ -59,10 +59,6 @@ class Encoder(ABC):
         """Returns its parts of the loss, given the head's kernels as one vector."""
         return {}
 
-    def compilation(self, cases: int) -> dict[str, Any]:
-        """Returns further arguments of `compile`, for this many training cases."""
-        return {}
-
     def begin_epoch(self, epoch: int) -> None:
         """Follows any schedule of its own."""
         return

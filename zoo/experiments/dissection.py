@@ -38,7 +38,7 @@ def with_idle_concept(trial: Trial) -> Result:
 def dissected(trial: Trial, kind: type[Windowed] | None = None) -> Result:
     """Returns figures of the dense model, and of the terms that each method selects from it."""
     plan = trial.plan()
-    encoder = fit(plan, encoder=kind and kind(plan.schema, plan.settings)).encoder
+    encoder = fit(plan, encoder=kind(plan.schema, plan.settings) if kind else None).encoder
     assert isinstance(encoder, Windowed)
     problem, test, validation = encoder.problem, plan.splits.test, plan.splits.validation
     calculator = Calculator(plan.schema, plan.splits.train, bool(plan.settings.log_scales))

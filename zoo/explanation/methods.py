@@ -1,6 +1,7 @@
 """Which explanations a model gets, and of which of its outputs."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -35,11 +36,12 @@ def explanation_tables(
     if output not in columns:
         raise unknown("--output", output, columns)
     key, column = columns[output]
+    cell: Any = slice(None), *column
 
     def answer(inputs: Mapping[str, Array]) -> Array:
-        return run.model.predict_on_batch(dict(inputs))[key][:, *column]
+        return run.model.predict_on_batch(dict(inputs))[key][cell]
 
-    answers = outputs[key][:, *column]
+    answers = outputs[key][cell]
     if cohort.images is not None:
         with stage("Covering parts of the images"):
             shown = [0] if of_case else np.argsort(-answers)[:_IMAGES].tolist()

@@ -122,7 +122,9 @@ class Uvc(SecondOpinion):
         self.last = self._dense(len(self.schema.class_names), "grades")
         logits = self.last(features)
         probabilities = ops.softmax(logits)
-        measure = GradeUncertainty(self.settings.measure, grade_values(self.schema.class_names))
+        measure = GradeUncertainty(
+            self.settings.measure, grade_values(self.schema.class_names).tolist()
+        )
         return {
             "logits": logits,
             "probabilities": probabilities,

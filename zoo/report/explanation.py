@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import LinearSegmentedColormap
 
+from clinzoo.concepts.vocabulary import THRESHOLDED
 from clinzoo.datasets.cohort import Cohort
 from clinzoo.report.page import Tables, render
 from clinzoo.report.style import BLUE, GREY, RED, new_axes, svg
@@ -34,6 +35,7 @@ def explanation_page(summary: Mapping[str, Any], tables: Tables, cohort: Cohort)
             for name, own in terms.groupby("concept", sort=False)
         },
         series=[*_series(tables["series"], terms, cohort)] if "series" in tables else [],
+        unmeasured=_unmeasured(tables, cohort),
         attributions={
             name: [*values[:_BARS].items()] for name, values in attributions(tables).items()
         },
@@ -57,16 +59,8 @@ def _populations(concepts: pd.DataFrame, population: pd.DataFrame) -> Pictures:
 
 
 def _series(series: pd.DataFrame, terms: pd.DataFrame | None, cohort: Cohort) -> Pictures:
-    end, measured = cohort.steps * cohort.step_hours, series["variable"].unique()
-    names = (
-        measured
-        if terms is None
-        else [n for n in terms["variable"].unique() if n in cohort.variables]
-    )
-    for name in names:
-        if name not in measured:
-            yield f"{name} was never measured.", ""
-            continue
+    end = cohort.steps * cohort.step_hours
+    for name in series["variable"].unique():
         axes, own = (
             new_axes("hours", cohort.units.get(name, "")[:16], 1.9),
             series[series["variable"] == name],
@@ -76,10 +70,17 @@ def _series(series: pd.DataFrame, terms: pd.DataFrame | None, cohort: Cohort) ->
         for hours in {row["window_hours"] for row in rows if row["window_hours"] > 0}:
             axes.axvspan(end - hours, end, color=BLUE, alpha=0.13, linewidth=0)
         for row in rows:
-            if not pd.isna(row["threshold"]):
+            if row["summary"] in THRESHOLDED:
                 axes.hlines(row["threshold"], end - row["window_hours"], end, RED, "--")
         axes.set_xlim(0, end)
         yield name, svg(axes)
+
+
+def _unmeasured(tables: Tables, cohort: Cohort) -> list[str]:
+    if "terms" not in tables or "series" not in tables:
+        return []
+    absent = {*cohort.variables} - {*tables["series"]["variable"]}
+    return [name for name in tables["terms"]["variable"].unique() if name in absent]
 
 
 def _curves(ice: pd.DataFrame, summary: Mapping[str, Any], cohort: Cohort) -> Pictures:

@@ -64,7 +64,7 @@ def read_edits(path: Path, old: pd.DataFrame, schema: Schema) -> Edits:
     terms["description"] = [in_words(term, schema.step_hours) for term in terms.itertuples()]
     repeats = terms.duplicated(["concept", *KEYS]).to_numpy()
     table.refuse(repeats, "variable", "repeats a term of the same concept. Keep one row of it")
-    terms["weight"] = terms["weight"].where((terms["weight"] - before["weight"]).abs() > _ROUNDING)
+    terms["weight"] = terms["weight"].mask((terms["weight"] - before["weight"]).abs() <= _ROUNDING)
     if "concept_weight" in table and "concept_weight" in old:
         typed = pd.Series(read_numbers(table, "concept_weight")).dropna().to_numpy()
         if (
@@ -105,12 +105,11 @@ def _checked(row: dict[Any, Any], schema: Schema) -> dict[str, Any]:
     name = _spelt(
         "variable", row["variable"], dict.fromkeys([*schema.variables, *schema.static_names])
     )
-    of_static = ["category" if name in schema.categories else "value"] * (
-        name in schema.static_names
-    )
-    summaries = [*WORDS] * (name in schema.variables) + of_static
-    summary = _spelt(f"summary of {name}", row["summary"] or "".join(of_static), summaries)
-    for column, takers in (("window_hours", WINDOWED), ("threshold", THRESHOLDED)):
+    statics = ["category", "known"] if name in schema.categories else ["value", "above", "known"]
+    statics *= name in schema.static_names
+    summaries = [*WORDS] * (name in schema.variables) + statics
+    summary = _spelt(f"summary of {name}", row["summary"] or "".join(statics[:1]), summaries)
+    for column, takers in (("window_hours", WINDOWED), ("threshold", (*THRESHOLDED, "above"))):
         if np.isnan(row[column]) == (summary in takers):
             cure = "needs a {}. Fill it in" if summary in takers else "takes no {}. Empty that cell"
             raise InputError(f"{summary} {cure.format(column)}.")

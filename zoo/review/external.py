@@ -11,6 +11,7 @@ import pandas as pd
 from clinzoo.datasets.cohort import Cohort
 from clinzoo.datasets.description import flow_table, variable_table
 from clinzoo.datasets.errors import InputError
+from clinzoo.datasets.expert import with_simulated_expert
 from clinzoo.datasets.progress import log, stage
 from clinzoo.datasets.splits import check_labels
 from clinzoo.datasets.startup import import_tensorflow
@@ -89,6 +90,8 @@ def evaluate(
 def _cases(run: Run, data: Data, allow_missing: bool, options: Mapping[str, Any]) -> Cohort:
     cohort = run.schema.align(run.read(data, options), allow_missing)
     check_labels(cohort)
+    if run.settings.simulate_expert and cohort.expert is None:
+        cohort = with_simulated_expert(cohort, cohort, run.settings.expert_accuracy)
     if HEADS[run.config["head"]].raters and np.isnan(measured(cohort, run.settings.measure)).all():
         raise InputError(f"{cohort.origin.source} has no case with two raters. Add their grades.")
     seen = np.isin(cohort.ids, run.table("split").query("split != 'test'")["id"].to_numpy(str))
@@ -124,8 +127,8 @@ def _files(
     config = run.config | {
         "test_data": source_record(cohort),
         "simulated_expert": cohort.origin.simulated_expert,
+        "settings": run.config["settings"] | {"report_cases": 0},
     }
-    config["settings"] = config["settings"] | {"report_cases": 0}
     page, further = make_report(config, run.schema, metrics, tables | own, tested)
     record = {"format_version": FORMAT_VERSION, "runs": names, "data": config["test_data"]}
     return {**tables, **further, "report": page, "metrics": metrics, "evaluation": record}

@@ -38,6 +38,12 @@ _LIBRARIES = (
     "scikit-learn",
     "duckdb",
 )
+# How TensorFlow says that the disk is full, a file is too large, or the folder is closed.
+_NO_ROOM = (
+    tf.errors.ResourceExhaustedError,
+    tf.errors.OutOfRangeError,
+    tf.errors.PermissionDeniedError,
+)
 
 
 class Parent(NamedTuple):
@@ -54,11 +60,11 @@ def write_run(plan: Plan, folder: Path, parent: Parent | None = None) -> None:
         with closing(Board(folder / "logs")) as board:
             fitted = parent.fit(plan, board) if parent else fit(plan, board, folder / CHECKPOINTS)
             _write(plan, fitted, board, folder, parent)
-    # These are how TensorFlow says that the disk is full or the folder is closed.
-    except (tf.errors.ResourceExhaustedError, tf.errors.PermissionDeniedError) as error:
-        raise OSError(
-            f"{folder} could not be written ({error.message.splitlines()[0][-200:]})"
-        ) from None
+    except _NO_ROOM as error:
+        if folder.name not in error.message:  # such as a device out of memory
+            raise
+        cause = error.message.splitlines()[0].rpartition("; ")[2]
+        raise OSError(f"{folder} could not be written ({cause})") from None
 
 
 def _write(plan: Plan, fitted: Fitted, board: Board, folder: Path, parent: Parent | None) -> None:
@@ -68,7 +74,8 @@ def _write(plan: Plan, fitted: Fitted, board: Board, folder: Path, parent: Paren
         metrics = {name: fitted.score(outputs[name], cohort) for name, cohort in splits.items()}
         metrics["validation"] = fitted.validation or metrics["validation"]
         tested = answers(outputs["test"], fitted.head, test)
-        names = [*dict.fromkeys(fitted.tables.get("concepts", {}).get("concept", ()))]
+        terms = fitted.tables.get("concepts")
+        names = [] if terms is None else [*terms["concept"].unique()]
         profiles = [
             profile_table(splits[n], outputs[n].get("concepts"), names) for n in ("train", "test")
         ]

@@ -47,7 +47,7 @@ class Stored:
     def read(self) -> tuple[Cohort, Cohort | None]:
         cohort = _read(self.data)
         if self.rows is None:
-            return cohort, self.test and _read(self.test)
+            return cohort, _read(self.test) if self.test else None
         with np.load(self.rows) as rows:
             whole = replace(cohort, split=None)
             return whole.take(rows["train"]), whole.take(rows["test"])

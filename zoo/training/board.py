@@ -112,7 +112,7 @@ class Board:
             for name, rows in (("most", order[::-1]), ("least", order)):
                 tiles = np.zeros((_IMAGES, *images.shape[1:]), np.uint8)
                 tiles[: len(rows)] = np.asarray(images[rows[:_IMAGES]])
-                sheet = np.vstack([np.hstack(row) for row in np.split(tiles, 3)])
+                sheet = np.vstack([np.hstack([*row]) for row in np.split(tiles, 3)])
                 tf.summary.image(f"test_images/{name}_uncertain", sheet[None])
 
     def close(self) -> None:

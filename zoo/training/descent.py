@@ -41,7 +41,7 @@ class Descent:
         self.learner = Learner(network, encoder, head, next(self._validating.as_numpy_iterator()))
         averaging = {"use_ema": encoder.averaging > 0, "ema_momentum": encoder.averaging}
         optimizer = keras.optimizers.Adam(settings.learning_rate, **averaging)
-        self.learner.compile(optimizer, **encoder.compilation(len(train)))
+        self.learner.compile(optimizer)
         self.learner.optimizer.build(self.learner.trainable_weights)  # or it is traced twice
 
     def batches(self, seed: int) -> Any:
@@ -54,7 +54,7 @@ class Descent:
         if done := len(checkpoint.history):
             log.info("Resuming %s after epoch %d", name, done)
         logging = [board.follow(self.learner.network, encoder)] if board else []
-        if checkpoint.finished:
+        if checkpoint.finished or not self.learner.trainable_weights:
             return pd.DataFrame(checkpoint.history)
         with stage(f"Training {name} on {self.cases:,} cases", settings.epochs) as advance:
             callbacks = [

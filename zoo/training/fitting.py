@@ -85,7 +85,9 @@ def fit(
         if validate or not again:
             network = join(encoder, first, train, encoder.solve(train, validation))
         if again:
-            validated = head.score(apply(network, validation), validation) if validate else None
+            if validate:
+                trial = Fitted(network, head, encoder.tables(head.readout))
+                validated = trial.score(apply(network, validation), validation)
             network = join(encoder, first, train, encoder.solve(plan.development(), None))
         history = pd.DataFrame([{"epoch": n, **s.logs} for n, s in enumerate(encoder.steps, 1)])
         if board:

@@ -1,0 +1,88 @@
+"""What earlier releases stored keeps opening, and what was written against them keeps working.
+
+Nothing in format_1/ is ever changed, and api.txt only gains lines. After adding to the API, run
+this file to append them.
+"""
+
+import inspect
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import clinzoo
+from clinzoo.datasets.errors import flag
+from clinzoo.datasets.registry import SOURCES
+from clinzoo.registry import ENCODERS, MODELS
+from clinzoo.scripts.benchmark import BENCHMARKS
+from clinzoo.scripts.main import COMMANDS
+
+API = Path(__file__).with_name("api.txt")
+STORED = Path(__file__).with_name("format_1")
+
+
+def arguments(name, function):
+    yield name
+    for at, argument in enumerate(inspect.signature(function).parameters.values()):
+        place = at if argument.kind is argument.POSITIONAL_OR_KEYWORD else "keyword"
+        yield f"{name} {place} {argument.name}"
+
+
+def flags(owner):
+    for field in fields(owner):
+        yield from flags(field.type) if is_dataclass(field.type) else [flag(field.name)]
+
+
+def public_api():
+    for module in (clinzoo, clinzoo.layers):
+        for name in module.__all__:
+            item, path = getattr(module, name), f"{module.__name__}.{name}"
+            yield from [path] if name == "InputError" else arguments(path, item)
+            for key, member in vars(item).items() if inspect.isclass(item) else ():
+                if not key.startswith("_") and key not in (
+                    "build",
+                    "get_config",
+                    "compute_output_shape",
+                ):
+                    own = f"{path}.{key}"
+                    yield from arguments(own, member) if inspect.isfunction(member) else [own]
+    for command, module in COMMANDS.items():
+        yield from (f"{command} {name}" for name in flags(module.Flags))
+    for kind, names in (
+        ("model", MODELS),
+        ("encoder", ENCODERS),
+        ("source", SOURCES),
+        ("benchmark", BENCHMARKS),
+    ):
+        yield from (f"{kind} {name}" for name in names)
+
+
+def test_the_public_api_is_pinned():
+    pinned, current = set(API.read_text().splitlines()), set(public_api())
+    assert not pinned - current, "A release had these."
+    assert not current - pinned, f"Run {__file__} to pin these."
+
+
+@pytest.mark.parametrize(("name", "data"), [("cbm", "series.npz"), ("defer", "table.npz")])
+def test_a_run_and_prepared_data_of_format_1_open_whole(name, data, tmp_path):
+    run, cohort = clinzoo.load_run(STORED / name), clinzoo.load_data(STORED / data)
+    assert cohort.fingerprint() == run.config["data"]["fingerprint"] and cohort.origin.simulated
+    stored = run.predictions.set_index("id")
+    again = run.predict(cohort).set_index("id").loc[stored.index]
+    pd.testing.assert_frame_equal(again, stored, check_dtype=False, atol=1e-5)
+    test = cohort.take(np.isin(cohort.ids, stored.index.to_numpy(str)))
+    found = clinzoo.evaluate(run, test, out=tmp_path / "again").metrics["test"]
+    assert found["accuracy"] == pytest.approx(run.metrics["test"]["accuracy"])
+
+
+def test_a_run_of_format_1_can_still_be_edited(tmp_path):
+    run = clinzoo.load_run(STORED / "cbm")
+    new = clinzoo.edit(run, run.concepts[1:], data=STORED / "series.npz", out=tmp_path / "new")
+    assert set(new.concepts["description"]) == set(run.concepts["description"][1:])
+
+
+if __name__ == "__main__":
+    lines = API.read_text().splitlines()
+    API.write_text("\n".join(dict.fromkeys([*lines, *public_api()])) + "\n")
