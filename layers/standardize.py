@@ -58,8 +58,9 @@ class Standardize(keras.layers.Layer):
         # NaN is set aside first: backends differ in what max and clip make of it.
         missing = ops.isnan(inputs)
         values = ops.where(missing, 0.0, inputs)
-        logged = self.log_offset > 0
-        logs = ops.log(ops.maximum(values, 0.0) + ops.where(logged, self.log_offset, 1.0))
+        offset = ops.convert_to_tensor(self.log_offset)
+        logged = offset > 0
+        logs = ops.log(ops.maximum(values, 0.0) + ops.where(logged, offset, 1.0))
         scores = (ops.where(logged, logs, values) - self.center) / self.scale
         limit = ops.cast(ops.where(self.fitted > 0, self.clip, np.inf), scores.dtype)
         return ops.where(missing, np.nan, ops.minimum(ops.maximum(scores, -limit), limit))

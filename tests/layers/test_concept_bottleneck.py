@@ -1,7 +1,6 @@
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 from scipy.special import expit
 
 from clinzoo.layers import ConceptBottleneck, CosineOverlap, Horseshoe
@@ -25,26 +24,22 @@ def test_output_and_penalties_by_hand():
     np.testing.assert_allclose(layer.similarity(), [[1, -0.6], [-0.6, 1]], rtol=1e-6)
 
 
-def test_a_term_that_is_off_gets_no_gradient():
+def test_a_term_that_is_off_gets_no_gradient(gradients):
     layer = bottleneck()
-    with tf.GradientTape() as tape:
-        loss = tf.reduce_sum(layer(np.full((1, 3), 0.1))) + sum(layer.losses)
-    gradient = tape.gradient(loss, layer.kernel.value).numpy()
+
+    def loss():
+        return layer(np.full((1, 3), 0.1)) + sum(layer.penalties().values())
+
+    (gradient,) = gradients(loss, weights=[layer.kernel])
     np.testing.assert_array_equal(gradient != 0, layer.active.numpy())
 
 
-def test_cosine_overlap_has_a_finite_gradient_at_zero():
-    kernel = tf.Variable(tf.zeros((3, 2)))
-    with tf.GradientTape() as tape:
-        penalty = CosineOverlap()(kernel)
-    assert np.isfinite(tape.gradient(penalty, kernel)).all()
+def test_cosine_overlap_has_a_finite_gradient_at_zero(gradients):
+    assert np.isfinite(gradients(CosineOverlap(), np.zeros((3, 2)))).all()
 
 
-def test_horseshoe_pulls_small_weights_harder_than_large_ones():
-    weights = tf.Variable([0.05, 2.0])
-    with tf.GradientTape() as tape:
-        penalty = Horseshoe(1.0, scale=0.1)(weights)
-    small, large = tape.gradient(penalty, weights).numpy()
+def test_horseshoe_pulls_small_weights_harder_than_large_ones(gradients):
+    ((small, large),) = gradients(Horseshoe(1.0, scale=0.1), [0.05, 2.0])
     assert small > 5 * large > 0
 
 

@@ -1,7 +1,6 @@
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 from scipy.special import expit, softmax
 
 from clinzoo import layers
@@ -23,7 +22,7 @@ def test_the_surrogates_agree_with_their_formulas():
         np.column_stack([np.eye(3)[LABELS], RIGHT]),
         expit(np.column_stack([LOGITS, GATE])),
     )
-    arguments = LABELS, *map(tf.constant, (LOGITS, GATE, RIGHT))
+    arguments = LABELS, *map(keras.ops.convert_to_tensor, (LOGITS, GATE, RIGHT))
     for found, expected in (
         (
             layers.softmax_surrogate_loss(*arguments, alpha=0.4),
@@ -41,28 +40,32 @@ def test_the_surrogates_agree_with_their_formulas():
         np.testing.assert_allclose(found, expected, rtol=1e-4)
 
 
-def test_an_expert_of_constant_loss_gives_the_gradients_of_rejection():
+def test_an_expert_of_constant_loss_gives_the_gradients_of_rejection(gradients):
     classifier, gate = keras.layers.Dense(3), layers.DeferGate()
+    gate(classifier(LOGITS), LOGITS)
 
-    def gradients(expert_loss, cost):
-        with tf.GradientTape() as tape:
+    def by_weights(expert_loss, cost):
+        def loss():
             logits = classifier(LOGITS)
-            defer = gate(tf.nn.softmax(logits), LOGITS)
-            loss = layers.mixture_loss(cross_entropy(LABELS, logits), expert_loss, defer, cost)
-        found = tape.gradient(loss, classifier.trainable_weights + gate.trainable_weights)
+            defer = gate(keras.ops.softmax(logits), LOGITS)
+            return layers.mixture_loss(cross_entropy(LABELS, logits), expert_loss, defer, cost)
+
+        found = gradients(loss, weights=classifier.trainable_weights + gate.trainable_weights)
         return np.concatenate([np.ravel(gradient) for gradient in found])
 
-    reject = gradients(expert_loss=0.0, cost=0.9)
-    np.testing.assert_allclose(gradients(np.full(50, 0.7, "float32"), cost=0.2), reject, atol=1e-5)
-    assert not np.allclose(gradients(1.4 * RIGHT, cost=0.2), reject, atol=1e-2)
+    reject = by_weights(expert_loss=0.0, cost=0.9)
+    np.testing.assert_allclose(by_weights(np.full(50, 0.7, "float32"), cost=0.2), reject, atol=1e-5)
+    assert not np.allclose(by_weights(1.4 * RIGHT, cost=0.2), reject, atol=1e-2)
 
 
 @pytest.mark.parametrize("features", [None, LOGITS])
-def test_no_gradient_reaches_the_prediction_through_the_gate(features):
-    prediction = tf.Variable(softmax(LOGITS, axis=1))
-    with tf.GradientTape() as tape:
-        defer = layers.DeferGate()(prediction + 0, features)
-    assert tape.gradient(defer, prediction) is None
+def test_no_gradient_reaches_the_prediction_through_the_gate(features, gradients):
+    gate, prediction = layers.DeferGate(), softmax(LOGITS, axis=1)
+    gate(prediction, features)
+    for weight in gate.trainable_weights:
+        weight.assign(weight + 0.3)
+    found = gradients(lambda p: gate(p, features), prediction, weights=gate.trainable_weights)
+    assert not found[0].any() and found[-1].any()
 
 
 def test_concrete_samples_defer_with_the_gates_probability():
@@ -74,8 +77,8 @@ def test_concrete_samples_defer_with_the_gates_probability():
 def test_disparate_impact_agrees_with_counting():
     labels, decisions, groups = (RANDOM.integers(n, size=400) for n in (2, 2, 3))
     rates = [[decisions[(labels == y) & (groups == g)].mean() for g in range(3)] for y in (0, 1)]
-    membership = tf.one_hot(groups, 4)  # the fourth group is absent from the batch
-    found = layers.disparate_impact(labels, tf.cast(decisions, "float32"), membership)
+    membership = keras.ops.one_hot(groups, 4)  # the fourth group is absent from the batch
+    found = layers.disparate_impact(labels, keras.ops.cast(decisions, "float32"), membership)
     assert float(found) == pytest.approx(np.ptp(rates, axis=1).mean(), abs=1e-6)
 
 

@@ -64,7 +64,7 @@ def test_em_never_lowers_the_likelihood(seed, nested, ridge):
     assert len(history) == 11 and history[-1] > history[0]
     assert np.diff(history).min() > -1e-12
     if not ridge:
-        likelihood = np.log(layer(X[:200]).numpy()[np.arange(200), labels]).mean()
+        likelihood = np.log(np.asarray(layer(X[:200]))[np.arange(200), labels]).mean()
         assert history[-1] == pytest.approx(likelihood, abs=1e-4)
 
 

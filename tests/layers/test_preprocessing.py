@@ -21,7 +21,7 @@ def test_standardize_logs_only_a_long_tail_and_inverts():
     layer = Standardize(log_skewed=True)
     layer.adapt(data)
     assert (layer.statistics()["log_offset"] > 0).tolist() == [False, True, False]
-    scores = layer(data).numpy()
+    scores = np.asarray(layer(data))
     np.testing.assert_allclose(scores.std(axis=0), [1, 1, 0], atol=0.02)
     inside = (np.abs(scores) < 4).all(axis=1)
     np.testing.assert_allclose(layer.to_clinical(scores)[inside], data[inside], rtol=1e-4)

@@ -1,7 +1,6 @@
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
@@ -78,19 +77,18 @@ def test_hard_windows_agree_with_numpy(seed, steps, missing):
 
 @pytest.mark.parametrize("temperature", [2.0, 0.1, 0.0])
 @pytest.mark.parametrize("window", [0.0, 0.5, 1.0])
-def test_values_and_gradients_are_finite_with_no_one_or_constant_measurements(temperature, window):
+def test_values_and_gradients_are_finite_with_no_one_or_constant_measurements(
+    temperature, window, gradients
+):
     series = np.full((4, 48, 2), np.nan, np.float32)
     series[1, 0], series[2, -1], series[3] = 3.0, -2.0, 1.5
     layer = SoftWindowSummary(
         list(SUMMARIES), initial_window=window, window_temperature=temperature
     )
-    inputs = tf.constant(series)
-    with tf.GradientTape() as tape:
-        tape.watch(inputs)
-        outputs = layer(inputs)
-    gradients = tape.gradient(outputs, [inputs, *(w.value for w in layer.trainable_weights)])
-    assert np.isfinite(outputs).all()
-    assert all(np.isfinite(tf.convert_to_tensor(gradient)).all() for gradient in gradients)
+    assert np.isfinite(layer(series)).all()
+    assert all(
+        np.isfinite(g).all() for g in gradients(layer, series, weights=layer.trainable_weights)
+    )
 
 
 @pytest.mark.parametrize("stored", [0.0, 1e30, -7.0, np.inf])
