@@ -12,8 +12,12 @@ train: install
 test: install
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
+# The tests' arrays are tiny, so optimising their code would take longer than running it.
+test-jax: export JAX_DISABLE_MOST_OPTIMIZATIONS = 1
+test-jax: export XLA_FLAGS = --xla_cpu_use_fusion_emitters=false
 test-jax: install
-	KERAS_BACKEND=jax $(BIN)/python -m pytest -n 2 tests/layers tests/zoo/test_registry.py $(ARGS)
+	KERAS_BACKEND=jax $(BIN)/python -m pytest -n 2 --dist loadfile \
+		tests/layers tests/released tests/zoo/test_registry.py $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

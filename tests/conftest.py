@@ -40,7 +40,7 @@ def python():
     """Runs Python in a fresh process, with none of the settings that quieten TensorFlow."""
 
     def run(*arguments, cwd=ROOT):
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("TF")}
+        environment = {k: v for k, v in os.environ.items() if not k.startswith(("TF", "XLA"))}
         command = [sys.executable, *map(str, arguments)]
         return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
 

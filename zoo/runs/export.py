@@ -17,7 +17,8 @@ def export(model: keras.Model, folder: Path) -> None:
         {"override": overridable(model)} if "concepts" in model.output else {}
     )
     archive = keras.export.ExportArchive()
+    archive.track(model)  # which has all the weights of both
     for name, own in models.items():
         specs = {name: tf.TensorSpec(x.shape, tf.float32, name) for name, x in own.input.items()}
-        archive.track_and_add_endpoint(name, own, [specs])
+        archive.add_endpoint(name, own.__call__, [specs])
     archive.write_out(str(folder), verbose=False)
