@@ -1,6 +1,7 @@
 """What all commands share: parsing, progress, and how errors end."""
 
 import gc
+import io
 import logging
 import os
 import signal
@@ -39,6 +40,8 @@ def execute(
         prog=name,
         config=(tyro.conf.OmitArgPrefixes, tyro.conf.DisallowNone),
     )
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack ° or µ
+        sys.stdout.reconfigure(errors="replace")
     # TensorFlow reads this when it is imported.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # TensorFlow keeps a million objects, and the collector would keep walking through them.

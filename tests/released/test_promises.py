@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 
 import clinzoo
 from clinzoo.datasets.errors import flag
@@ -75,6 +76,13 @@ def test_a_run_and_prepared_data_of_format_1_open_whole(name, data, tmp_path):
     test = cohort.take(np.isin(cohort.ids, stored.index.to_numpy(str)))
     found = clinzoo.evaluate(run, test, out=tmp_path / "again").metrics["test"]
     assert found["accuracy"] == pytest.approx(run.metrics["test"]["accuracy"])
+
+
+def test_its_saved_model_still_serves():
+    run, cohort = clinzoo.load_run(STORED / "cbm"), clinzoo.load_data(STORED / "series.npz")
+    model = tf.saved_model.load(str(run.folder / "saved_model"))
+    risks = pd.Series(model.signatures["serving_default"](**cohort.inputs)["risk"], cohort.ids)
+    np.testing.assert_allclose(risks[run.predictions["id"]], run.predictions["risk"], atol=1e-5)
 
 
 def test_a_run_of_format_1_can_still_be_edited(tmp_path):

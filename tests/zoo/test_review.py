@@ -1,6 +1,7 @@
 """Editing, overriding, validating elsewhere and recalibrating."""
 
 import hashlib
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -102,6 +103,13 @@ def test_a_bad_row_is_refused_by_its_number(run, read, cells, message):
 def test_sorting_rows_or_dropping_columns_is_no_edit(run, read):
     assert read(run.concepts.sort_values("variable")).said == []
     assert read(run.concepts[[*run.concepts.columns[:5], "category"]]).said == []
+
+
+def test_a_table_that_was_saved_in_place_still_counts_as_an_edit(run, tmp_path):
+    copy = clinzoo.load_run(shutil.copytree(run.folder, tmp_path / "run"))
+    run.concepts[1:].to_csv(copy.folder / "concepts.csv", index=False)
+    edits = read_edits(copy.folder / "concepts.csv", copy.concepts, copy.schema)
+    assert edits.said == [f"Deleted “{run.concepts['description'][0]}”."]
 
 
 def test_an_edit_needs_the_very_data_of_the_run(run, small, held_out, tmp_path):

@@ -13,7 +13,7 @@ from clinzoo.studies.trial import Result, Trial
 
 _CONCEPTS = (1, 2, 4, 8)
 _L1 = (1e-3, 3e-3, 1e-2)
-_GAMMAS = (1, 2, 4, 8, 16)
+_GAMMAS = (8, 12, 16, 32)
 # A K is on the plateau if its validation AUROC is this near the best.
 _PLATEAU = 0.003
 _METHODS = {"auroc": "greedy", "weight": "by weight"}

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from clinzoo.heads.base import Head
 
 FORMAT_VERSION = 1
+# Where a copy of concepts.csv travels with the model, safe from being edited in place.
+ASSETS = "saved_model/assets.extra"
 
 
 class Run:
@@ -88,8 +90,9 @@ class Run:
 
     def table(self, stem: str) -> pd.DataFrame:
         """Returns one of its CSV files."""
+        kept = self._files / ASSETS / f"{stem}.csv"
         try:
-            return read_csv(self._files / f"{stem}.csv")
+            return read_csv(kept if kept.exists() else self._files / kept.name)
         except (OSError, ValueError) as error:
             raise self._damaged(error) from None
 

@@ -23,7 +23,7 @@ from clinzoo.runs.export import export
 from clinzoo.runs.files import write_files
 from clinzoo.runs.folder import CHECKPOINTS
 from clinzoo.runs.predictions import answers, prediction_table
-from clinzoo.runs.run import FORMAT_VERSION, Run
+from clinzoo.runs.run import ASSETS, FORMAT_VERSION, Run
 from clinzoo.training.board import Board
 from clinzoo.training.fitting import Fitted, fit
 from clinzoo.training.plan import Plan
@@ -101,6 +101,9 @@ def _write(plan: Plan, fitted: Fitted, board: Board, folder: Path, parent: Paren
         page, further = make_report(config, plan.schema, metrics, tables, tested)
         fitted.model.save(folder / "model.keras")
         export(fitted.model, folder / "saved_model")
+        if terms is not None:
+            (folder / ASSETS).mkdir()
+            write_files(folder / ASSETS, {"concepts": terms})
         records = {"schema": asdict(plan.schema), "metrics": metrics, "config": config}
         write_files(folder, {**tables, **further, "report": page, **records})
 

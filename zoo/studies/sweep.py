@@ -123,7 +123,7 @@ def sweep(
         each, results = _summarised(final, 0 if is_fixed else share)
         study.write("fits", each)
         study.write("results", results)
-        _log(folder / "logs", given, candidates, best, results, metric)
+        _log(folder / "logs", plan.settings, candidates, best, results, metric)
     return Sweep(folder, results, candidates, best)
 
 
@@ -247,7 +247,7 @@ def _log(
         for k, v in figures(f"test/{name}", *ends).items()
     }
     rows["result"] = (
-        {n: best.get(n, getattr(given, n)) for n in names or given.changed() or ["seed"]},
+        {n: best.get(n, getattr(given, n)) for n in names or ["seed"]},
         tested,
     )
     log_comparison(folder, rows)

@@ -125,18 +125,21 @@ def log_comparison(
 ) -> None:
     """Writes named rows of settings and figures for the HParams view, in place of any before."""
     shutil.rmtree(folder, ignore_errors=True)
+    names, figures = (dict.fromkeys(k for row in rows.values() for k in row[i]) for i in (0, 1))
+    with closing(writer := tf.summary.create_file_writer(str(folder))), writer.as_default(0):
+        hp.hparams_config([*map(hp.HParam, names)], [*map(hp.Metric, figures)])
     for name, row in rows.items():
         writer = tf.summary.create_file_writer(str(folder / name))
         with closing(writer), writer.as_default(0):
-            _log_row(*row)
+            _log_row(*row, name)
 
 
-def _log_row(settings: Mapping[str, Any], figures: Mapping[str, float]) -> None:
+def _log_row(
+    settings: Mapping[str, Any], figures: Mapping[str, float], name: str | None = None
+) -> None:
     plain = (bool, int, float, str)
-    hp.hparams(
-        {k: v if isinstance(v, plain) else str(v) for k, v in settings.items() if v is not None}
-        or {"settings": "as given"}
-    )
+    known = {k: v if isinstance(v, plain) else str(v) for k, v in settings.items() if v is not None}
+    hp.hparams(known, trial_id=name)
     for tag, value in figures.items():
         tf.summary.scalar(tag, value)
 
