@@ -55,7 +55,8 @@ class Flags:
     folds: int | None = None
     """Cross-validate by patient, in this many folds."""
     models: tuple[str, ...] = ("ebm", "cbm", "paper", "logistic", "lstm")
-    """accuracy, fit-time: what to measure beside LightGBM; paper and gradient are cbm's recipes."""
+    """accuracy, fit-time: what to measure beside LightGBM. paper and gradient are cbm's recipes;
+    ebm has 2 bags, and ebm-14 its library's usual 14."""
     encoder: str | None = None
     """deferral, opinions: another encoder than the usual one."""
     site: str = "ICUType"

@@ -18,6 +18,7 @@ from clinzoo.studies.trial import Result, Trial
 _CONTENDERS: dict[str, tuple[str, dict[str, Any]]] = {
     "lightgbm": ("logistic", {"task": "benchmarks.peers:lightgbm"}),
     "ebm": ("logistic", {"task": "benchmarks.peers:ebm"}),
+    "ebm-14": ("logistic", {"task": "benchmarks.peers:ebm_in_full"}),
     "cbm": ("cbm", {}),
     "gradient": ("cbm", {"recipe": "gradient"}),
     "paper": ("cbm", {"recipe": "paper"}),
@@ -70,7 +71,7 @@ def fit_time(setup: Setup) -> pd.DataFrame:
         *([replace(t, task=whole) if t.task == Trial.task else t for t in ts] for ts in trials)
     )
     table = pd.DataFrame(results)[["model", "split", "seconds"]]
-    for peer in sorted({"lightgbm", "ebm"} & {*table["model"]}, reverse=True):
+    for peer in (name for name in _named(setup) if "task" in _CONTENDERS[name][1]):
         theirs = table[table["model"] == peer].set_index("split")["seconds"]
         table[f"ratio to {peer}"] = table["seconds"] / table["split"].map(theirs)
     return with_spread(table.drop(columns="split"), dict.fromkeys(table.columns[2:], 2))

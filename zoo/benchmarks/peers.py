@@ -27,13 +27,18 @@ def lightgbm(trial: Trial) -> Result:
     return _scored(trees, trial)
 
 
-def ebm(trial: Trial) -> Result:
-    """Additive like ours, and with 2 bags for the usual 14, which would take 7 times as long."""
+def ebm(trial: Trial, bags: int = 2) -> Result:
+    """Additive like ours, and made as quick as it usefully can be."""
     glassbox = require("interpret.glassbox", "benchmark", "This benchmark")
     model = glassbox.ExplainableBoostingClassifier(
-        interactions=0, outer_bags=2, max_bins=64, n_jobs=1, random_state=trial.settings.seed
+        interactions=0, outer_bags=bags, max_bins=64, n_jobs=1, random_state=trial.settings.seed
     )
     return _scored(model, trial)
+
+
+def ebm_in_full(trial: Trial) -> Result:
+    """The same with the library's usual number of bags."""
+    return ebm(trial, bags=14)
 
 
 def _scored(model: Any, trial: Trial) -> Result:
