@@ -13,11 +13,11 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("page", ["runs.md", "layers.md"])
-def test_the_python_examples_run(page, tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize("pages", [("runs.md", "review.md"), ("layers.md",)], ids=" ".join)
+def test_the_python_examples_run(pages, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    exec("\n".join(blocks), {})
+    text = "".join((ROOT / "docs" / page).read_text() for page in pages)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
     assert "tf.Tensor" in capsys.readouterr().out
 
 
@@ -28,5 +28,9 @@ def test_flags_and_links_exist(page):
     flags |= {f"--no-{name[2:]}" for name in flags}
     ours = re.sub(r"(?m)^.*(dask |#SBATCH|tensorboard |srun ).*$", "", page.read_text())
     assert set(re.findall(r"--[a-z][a-z0-9-]*", ours)) <= flags | {"--help"}
-    for link in re.findall(r"\]\(([^)#]+)", page.read_text()):
-        assert (page.parent / link).exists(), link
+    for link, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / link if link else page
+        assert target.exists(), link
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)$", target.read_text())
+            assert anchor in [re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings]
