@@ -27,6 +27,12 @@ class _Handler(logging.Handler):
         )
 
 
+def parse(flags: type[Flags], arguments: Sequence[str] | None, name: str | None = None) -> Flags:
+    """Returns the flags of a command line, or prints the help or the mistake and exits."""
+    config = (tyro.conf.OmitArgPrefixes, tyro.conf.DisallowNone)
+    return tyro.cli(flags, args=arguments, prog=name, config=config)
+
+
 def execute(
     flags: type[Flags],
     action: Callable[[Flags], None],
@@ -34,12 +40,7 @@ def execute(
     name: str | None = None,
 ) -> None:
     """Parses the flags and runs the action. Bad input ends with one message and exit code 2."""
-    parsed = tyro.cli(
-        flags,
-        args=arguments,
-        prog=name,
-        config=(tyro.conf.OmitArgPrefixes, tyro.conf.DisallowNone),
-    )
+    parsed = parse(flags, arguments, name)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack ° or µ
         sys.stdout.reconfigure(errors="replace")
     # TensorFlow reads this when it is imported.

@@ -1,4 +1,5 @@
 import re
+import shlex
 from dataclasses import fields
 from pathlib import Path
 
@@ -6,11 +7,19 @@ import pytest
 
 from clinzoo.datasets.errors import flag
 from clinzoo.datasets.options import SourceOptions
+from clinzoo.scripts.command import parse
 from clinzoo.scripts.main import COMMANDS
 from clinzoo.settings import Settings, Workers
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = [
+    (name, shlex.split(arguments, comments=True))
+    for page in PAGES
+    for name, arguments in re.findall(
+        r"python scripts/(\w+)\.py([^`\n]*)", page.read_text().replace("\\\n", "")
+    )
+]
 
 
 @pytest.mark.parametrize("pages", [("runs.md", "review.md"), ("layers.md",)], ids=" ".join)
@@ -34,3 +43,18 @@ def test_flags_and_links_exist(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)$", target.read_text())
             assert anchor in [re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings]
+
+
+def test_every_command_parses():
+    assert len([parse(COMMANDS[name].Flags, arguments) for name, arguments in EXAMPLES]) > 30
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [words for name, words in EXAMPLES if name == "train" and "--data" not in words],
+    ids=" ".join,
+)
+def test_the_commands_that_need_no_data_run(arguments, python, tmp_path):
+    done = python(ROOT / "scripts/train.py", *arguments, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert len(list(tmp_path.glob("runs/*/report.html"))) == 1
