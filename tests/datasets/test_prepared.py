@@ -16,7 +16,7 @@ def path(cohort_of, tmp_path):
 
 def test_round_trip(path, cohort_of):
     loaded = load_data(path)
-    assert loaded.fingerprint() == cohort_of().fingerprint()
+    assert loaded.fingerprint() == cohort_of(patients=np.arange(12) // 2).fingerprint()
     assert (loaded.step_hours, loaded.units, loaded.patients[3]) == (0.5, {"temp": "°C"}, "1")
 
 

@@ -88,7 +88,8 @@ def test_default_training_recovers_what_was_planted(planted):
     assert best.loc["map", "threshold"] == pytest.approx(65, abs=2)
     # Variables share a concept just where they were planted in one.
     found = [best.loc[term.variable, "concept"] for term in PLANTED]
-    assert found == [term.concept for term in PLANTED]
+    # Age raises the simulated risk too, and its system may be a name's second.
+    assert [name.removesuffix(" and background") for name in found] == [t.concept for t in PLANTED]
     assert terms.groupby("variable")["concept"].nunique().max() == 1
     assert planted.metrics["test"]["concept_correlation"] < 0.2
 
