@@ -53,7 +53,8 @@ class Windowed(TermEncoder):
             bool(self.settings.log_scales),
         )
         self.begin_epoch(0)
-        self.bank.adapt(train)
+        # The paper scales variables, not summaries. With no teacher, magnified ones overfit.
+        self.bank.adapt(train, magnify=self.settings.recipe != "paper")
         inputs = raw_inputs(self.schema)
         self.network = keras.Model(inputs, self.encode(self.bank(inputs)), name="encoder")
 
