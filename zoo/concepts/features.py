@@ -40,16 +40,11 @@ class FeatureBank:
     def __call__(self, inputs: dict[str, Tensor]) -> Tensor:
         return self.standardize(self.unscaled(inputs)["features"])
 
-    def adapt(self, train: Cohort, magnify: bool = True) -> None:
-        """Fits the scales of the values, and of the features under the current windows.
-
-        Without `magnify`, a feature of small spread, such as a rare share, keeps that spread.
-        """
+    def adapt(self, train: Cohort) -> None:
+        """Fits the scales of the values, and of the features under the current windows."""
         self.summary.adapt(train.series)
         self.statics.adapt(train.static)
         self.standardize.adapt(apply(self.unscaled, train)["features"])
-        if not magnify:
-            self.standardize.scale.assign(keras.ops.maximum(self.standardize.scale, 1.0))
 
     def values(self, cohort: Cohort) -> NDArray[np.float32]:
         """Returns the features, `[cases, features]`."""

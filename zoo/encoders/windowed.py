@@ -53,8 +53,7 @@ class Windowed(TermEncoder):
             bool(self.settings.log_scales),
         )
         self.begin_epoch(0)
-        # The paper scales variables, not summaries. With no teacher, magnified ones overfit.
-        self.bank.adapt(train, magnify=self.settings.recipe != "paper")
+        self.bank.adapt(train)
         inputs = raw_inputs(self.schema)
         self.network = keras.Model(inputs, self.encode(self.bank(inputs)), name="encoder")
 
