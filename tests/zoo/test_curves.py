@@ -7,7 +7,7 @@ from sklearn.calibration import calibration_curve
 
 from clinzoo.evaluation.comparison import Answers, compare
 from clinzoo.evaluation.curves import ranking_curves, risk_curves
-from clinzoo.studies.spread import mean_interval
+from clinzoo.studies.spread import mean_interval, with_spread
 
 RANDOM = np.random.default_rng(0)
 RISK = RANDOM.beta(1, 3, 1000)
@@ -68,3 +68,8 @@ def test_the_interval_of_a_mean_agrees_with_scipy_and_widens_for_shared_cases():
     _, low, high = mean_interval(values)
     assert (low, high) == pytest.approx(tuple(stats.ttest_1samp(values, 0).confidence_interval()))
     assert np.ptp(mean_interval(values, 0.2)) / (high - low) == pytest.approx(np.sqrt(1 + 8 / 4))
+
+
+def test_a_single_measurement_claims_no_spread():
+    rows = pd.DataFrame({"model": [*"aabc"], "score": [1, 3, 5, None]})
+    assert list(with_spread(rows, {"score": 1})["score"]) == ["2.0 ± 1.4", "5.0", "–"]

@@ -51,5 +51,5 @@ def _plot(runs: pd.DataFrame) -> Figure:
             means = own.groupby("cost")[[x, "accuracy"]].mean()
             axes.plot(own[x], own["accuracy"], style[0], color=color, alpha=0.25, markersize=3)
             axes.plot(means[x], means["accuracy"], style, color=color, label=model, markersize=5)
-    each[0].legend(frameon=False)
+    each[0].legend(frameon=False, loc="lower left")
     return figure

@@ -24,14 +24,17 @@ def mean_interval(values: Any, test_share: float = 0.0) -> tuple[float, float, f
 
 
 def with_spread(rows: pd.DataFrame, digits: Mapping[str, int]) -> pd.DataFrame:
-    """Returns "mean ± standard deviation" of each column in `digits`, grouped by the others."""
+    """Returns "mean ± standard deviation" of each column in `digits`, grouped by the others.
+
+    A single measurement has no deviation to show.
+    """
     rows = rows.astype(dict.fromkeys(digits, float))
     groups = rows.groupby([name for name in rows.columns if name not in digits], sort=False)
-    means, deviations = groups.mean(), groups.std().fillna(0)
+    means, deviations = groups.mean(), groups.std()
     cells = {
         name: [
-            "–" if pd.isna(m) else f"{m:.{n}f} ± {d:.{n}f}"
-            for m, d in zip(means[name], deviations[name], strict=True)
+            " ± ".join(f"{value:.{n}f}" for value in pair if pd.notna(value)) or "–"
+            for pair in zip(means[name], deviations[name], strict=True)
         ]
         for name, n in digits.items()
         if means[name].notna().any()
