@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,9 @@ from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
 import clinzoo
+from clinzoo.datasets.progress import log
 from clinzoo.datasets.sources.simulated_icu import simulate
+from clinzoo.scripts.main import main
 from clinzoo.training.plan import make_plan
 
 ROOT = Path(__file__).parents[1]
@@ -45,6 +48,23 @@ def python():
         return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
 
     return run
+
+
+@pytest.fixture
+def command_here(tmp_path, monkeypatch):
+    """Runs a command in this process, which spares its imports, and undoes what it sets."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(log, "handlers", [])
+    monkeypatch.setattr(log, "propagate", True)
+    level, on_term = log.level, signal.getsignal(signal.SIGTERM)
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["clinzoo", *words])
+        main()
+
+    yield run
+    log.setLevel(level)
+    signal.signal(signal.SIGTERM, on_term)
 
 
 @pytest.fixture(scope="session")

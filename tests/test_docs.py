@@ -54,7 +54,6 @@ def test_every_command_parses():
     [words for name, words in EXAMPLES if name == "train" and "--data" not in words],
     ids=" ".join,
 )
-def test_the_commands_that_need_no_data_run(arguments, python, tmp_path):
-    done = python(ROOT / "scripts/train.py", *arguments, cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
+def test_the_commands_that_need_no_data_run(arguments, command_here, tmp_path):
+    command_here("train", *arguments)
     assert len(list(tmp_path.glob("runs/*/report.html"))) == 1

@@ -64,7 +64,9 @@ def test_prepare_train_predict(command, small, tmp_path):
         ("prepare --data simulated-icu --out a.csv", "must end in .npz"),
     ],
 )
-def test_bad_input_ends_with_one_message(command, trained, small, tmp_path, line, message):
+def test_bad_input_ends_with_one_message(
+    command_here, capsys, trained, small, tmp_path, line, message
+):
     (tmp_path / "run").symlink_to(trained("cbm").folder)
     (tmp_path / "empty").mkdir()
     (tmp_path / "cut.tar.gz").write_bytes(b"\x1f\x8b\x08\x00")
@@ -74,10 +76,11 @@ def test_bad_input_ends_with_one_message(command, trained, small, tmp_path, line
         replace(small, variables=["x", *small.variables[1:]]), tmp_path / "renamed.npz"
     )
     before = set(tmp_path.iterdir())
-    done = command(line)
-    assert (done.returncode, done.stderr.count("Error")) == (2, 1), done.stderr
-    assert message in done.stderr
-    assert "Traceback" not in done.stderr
+    with pytest.raises(SystemExit) as ended:
+        command_here(*line.split())
+    said = capsys.readouterr().err
+    assert (ended.value.code, said.count("Error")) == (2, 1), said
+    assert message in said
     assert set(tmp_path.iterdir()) == before
 
 
