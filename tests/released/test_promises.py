@@ -75,6 +75,8 @@ def test_a_run_and_prepared_data_of_format_1_open_whole(name, data, tmp_path):
     pd.testing.assert_frame_equal(again, stored, check_dtype=False, atol=1e-5)
     test = cohort.take(np.isin(cohort.ids, stored.index.to_numpy(str)))
     found = clinzoo.evaluate(run, test, out=tmp_path / "again").metrics["test"]
+    accuracy = {"cbm": "accuracy", "defer": "model_accuracy"}[name]
+    assert found[accuracy] == pytest.approx(run.metrics["test"][accuracy])
     for figure in ("auroc", "brier"):
         assert found[figure] == pytest.approx(run.metrics["test"][figure], abs=1e-5)
 

@@ -81,6 +81,7 @@ def test_bad_input_ends_with_one_message(
     said = capsys.readouterr().err
     assert (ended.value.code, said.count("Error")) == (2, 1), said
     assert message in said
+    assert "Traceback" not in said
     assert set(tmp_path.iterdir()) == before
 
 
