@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from clinzoo.datasets.errors import InputError
 from clinzoo.datasets.variables import Variable
+from clinzoo.runtime.errors import InputError
 
 MAX_CELLS = 500_000_000
 
@@ -21,12 +21,6 @@ def check_size(cases: int, steps: int, variables: int) -> None:
             f"{variables:,} variables take {cells * 4e-9:,.1f} GB, and the limit is "
             f"{MAX_CELLS * 4e-9:g} GB. Use fewer --hours, longer --step-hours or fewer variables."
         )
-
-
-def check_gap(gap_hours: float) -> None:
-    """Refuses a gap that would put the outcome inside the window."""
-    if not 0 <= gap_hours < np.inf:
-        raise InputError(f"--gap-hours is {gap_hours:g}. Give 0 or more.")
 
 
 @dataclass(frozen=True)

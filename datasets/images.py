@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clinzoo.datasets.errors import InputError
+from clinzoo.runtime.errors import InputError
 
 Pixels = NDArray[np.uint8]
 

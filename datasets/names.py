@@ -3,6 +3,7 @@
 import functools
 import re
 import unicodedata
+from collections.abc import Collection
 
 
 @functools.lru_cache(10_000)
@@ -11,7 +12,17 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
+def id_key(name: str) -> str:
+    """Returns what is left of an id once a spreadsheet has had it: 007, 7 and 7.0 are the same."""
+    return re.sub(r"^0*([0-9]+)(?:[.,]0+)?$", r"\1", name.casefold())
+
+
 def natural_key(name: str) -> tuple[list[str | int], str]:
     """Returns a sort key under which "stay 9" comes before "stay 10"."""
     parts = re.split(r"([0-9]{1,100})", name)
     return [int(part) if i % 2 else part for i, part in enumerate(parts)], name
+
+
+def is_used(name: str, used: Collection[str] | None) -> bool:
+    """Says whether a name is among those that a model reads. None stands for all."""
+    return used is None or name in used or name_key(name) in map(name_key, used)

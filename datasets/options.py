@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args, get_origin
 
-from clinzoo.datasets.errors import InputError, flag, unknown
+from clinzoo.runtime.errors import InputError, flag, unknown
 
 
 class IfPresent(str):
@@ -18,13 +18,21 @@ class SourceOptions:
     """The length of the observed window."""
     step_hours: float | None = None
     """The length of a step; 1 by default."""
+    rolling: bool | None = None
+    """Keep whole stays, and predict at every step from the last --hours, 24 by default."""
     variables: str | None = None
     """Your own table of the variables to read, with their units and plausible ranges."""
+    knowledge: str | None = None
+    """Your own rows for the table of clinical knowledge, such as your hospital's names."""
 
     task: Literal["vasopressor", "mortality"] | None = None
     """mimic3, mimic4, meds: predict a later vasopressor (the default) or death in hospital."""
     gap_hours: float | None = None
-    """mimic3, mimic4, meds, physionet2019: hours between the window and the earliest outcome."""
+    """events, mimic3, mimic4, meds, physionet2019: hours between the window and the earliest
+    outcome."""
+    horizon: float | None = None
+    """events, mimic3, mimic4, meds, physionet2019: for how many hours after the window and the gap
+    an outcome counts; without a limit by default."""
     first_stays: bool | None = None
     """mimic3, mimic4, meds: keep only each patient's first ICU stay."""
     items: str | None = None
@@ -46,6 +54,8 @@ class SourceOptions:
 
     image_size: int | None = None
     """images: the side of the square to which each image is brought; 128 by default."""
+    image_bits: int | None = None
+    """images: how many bits of a 16-bit PNG file are in use, such as 12; 16 by default."""
     image_column: str | None = None
     """images: the column of the file's name; image by default."""
     rater_column: str | None = None
@@ -55,20 +65,23 @@ class SourceOptions:
     expert_rater: str | None = None
     """images: the rater who is the expert of defer, and whose grades then count as no votes."""
     rater_columns: tuple[str, ...] | None = None
-    """table: the columns of the raters' grades, which may have gaps."""
+    """events, table: the columns of the raters' grades, which may have gaps."""
     adjudicated_column: str | None = None
-    """table, images: the column of a final grade; adjudicated by default."""
+    """events, table, images: the column of a final grade; adjudicated by default."""
 
     id_column: str | None = None
     """table: the column of the case's id; id by default, or else the rows are numbered."""
     expert_column: str | None = None
-    """table: the column of the expert's answer, which may have gaps; expert by default."""
+    """events, table: the column of the expert's answer, which may have gaps; in a table, expert
+    by default."""
     group_column: str | None = None
-    """table, images: the column of the group across which fairness is measured; group by
-    default."""
+    """events, table, images: the column of the group across which fairness is measured; in a
+    table and for images, group by default."""
     classes: tuple[str, ...] | None = None
-    """table, images: the classes or grades in order, the positive one last; by default the
-    labels, sorted."""
+    """events, table, images: the classes or grades in order, the positive one last; by default
+    the labels, sorted."""
+    positive: str | None = None
+    """events, table: the class whose risk is predicted. All others are then the negative class."""
     stay_column: str | None = None
     """events: the column of the stay's id in both tables; stay_id by default."""
     time_column: str | None = None
@@ -77,23 +90,40 @@ class SourceOptions:
     """events: the column of the variable's name; variable by default."""
     value_column: str | None = None
     """events: the column of the value; value by default."""
+    unit_column: str | None = None
+    """events: the column of the value's unit; unit or units by default."""
+    time_unit: Literal["seconds", "minutes", "hours", "days"] | None = None
+    """events: the unit of times that are plain numbers; hours by default."""
     patient_column: str | None = None
     """events, table, images: the column of the patient's id; patient_id by default."""
     label_column: str | None = None
     """events, table: the column of the label; label by default."""
     start_column: str | None = None
-    """events: the column of the time at which the stay began; start by default."""
+    """events, table: the column of the time at which the stay began; for events, start by
+    default."""
+    end_column: str | None = None
+    """events: the column of the time at which the stay ended."""
+    outcome_time_column: str | None = None
+    """events: the column of the time of the outcome, empty where it never happened."""
+    split_column: str | None = None
+    """events, table: a column, such as the hospital, to keep for --split-by. It is no feature."""
     categorical: tuple[str, ...] | None = None
-    """events, table: columns whose numbers are categories."""
+    """events, table: columns, or variables, whose numbers are categories."""
     ignore_columns: tuple[str, ...] | None = None
-    """events, table: columns of the cases to leave out."""
+    """events, table: columns to leave out."""
     text_values: Literal["refuse", "drop", "bound"] | None = None
     """events, table: refuse text among the values (the default), drop it, or read <0.1 as 0.1
     and drop the rest."""
     decimal: Literal["point", "comma"] | None = None
     """events, table: the decimal mark, where the file does not settle it."""
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
-    """events: the order of day, month and year, where the file does not settle it."""
+    """events, table: the order of day, month and year, where the file does not settle it."""
+    date_format: str | None = None
+    """events, table: the format of timestamps that are not recognised, as a pattern of strptime."""
+    encoding: str | None = None
+    """events, table: the encoding of text files, such as cp1250; by default it is detected."""
+    sheet: str | None = None
+    """events, table: the sheet to read, where a workbook has several that may hold the data."""
 
     def __post_init__(self) -> None:
         for option in fields(self):
@@ -104,6 +134,8 @@ class SourceOptions:
                 object.__setattr__(self, option.name, (value,))
         if self.classes is not None:
             object.__setattr__(self, "classes", tuple(map(str, self.classes)))
+        if self.positive is not None:
+            object.__setattr__(self, "positive", str(self.positive))
         if self.draw is not None and self.draw < 0:
             raise InputError(f"--draw is {self.draw}. Give a whole number of at least 0.")
 

@@ -12,14 +12,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clinzoo.datasets.atomic import new_file
-from clinzoo.datasets.cohort import ANSWERS, Cohort, Origin
-from clinzoo.datasets.errors import InputError, listing
+from clinzoo.datasets.cohort import OPTIONAL_NUMBERS, Cohort, Origin
 from clinzoo.datasets.images import Images
+from clinzoo.datasets.meanings import meanings_as_json, meanings_from_json
 from clinzoo.datasets.reading.arrays import append_images, read_arrays, read_images
+from clinzoo.datasets.stays import PER_STAY, PER_STEP, WholeStays
+from clinzoo.runtime.atomic import new_file
+from clinzoo.runtime.errors import InputError, listing
 
 FORMAT_VERSION = 1
 REQUIRED = ("ids", "series", "static", "label", "variables", "static_names")
+_IN_METADATA = (
+    "step_hours",
+    "units",
+    "categories",
+    "class_names",
+    "groups",
+    "oracles",
+    "split_columns",
+)
+_OF_STAYS = ("window_steps", "horizon", "has_utility")
 
 
 def check_name(path: Path) -> None:
@@ -39,6 +51,8 @@ def save_data(cohort: Cohort, path: str | Path, *, overwrite: bool = False) -> N
         "class_names": list(cohort.class_names),
         "groups": list(cohort.groups),
         "oracles": list(cohort.oracles),
+        "split_columns": list(cohort.split_columns),
+        "meanings": meanings_as_json(cohort.meanings),
         "origin": asdict(cohort.origin),
     }
     arrays: dict[str, Any] = {
@@ -47,9 +61,15 @@ def save_data(cohort: Cohort, path: str | Path, *, overwrite: bool = False) -> N
         "static_names": np.array(cohort.static_names, str),
         "metadata": np.array(json.dumps(metadata)),
     }
+    if isinstance(cohort, WholeStays):
+        # Without `series`, a release that knows no whole stays refuses the file.
+        del arrays["series"]
+        arrays |= {name: getattr(cohort, name) for name in (*PER_STEP, *PER_STAY)}
+        arrays["stays"] = np.array(json.dumps(_stays_record(cohort)))
     keyed = {
         "patient": cohort.patients,
-        **{name: getattr(cohort, name) for name in ("split", *ANSWERS)},
+        **{name: getattr(cohort, name) for name in ("split", "starts", *OPTIONAL_NUMBERS)},
+        **{f"split_column_{at}": of for at, of in enumerate(cohort.split_columns.values())},
         **{f"group_{at}": of for at, of in enumerate(cohort.groups.values())},
         **{f"oracle_{at}": of for at, of in enumerate(cohort.oracles.values())},
     }
@@ -66,6 +86,8 @@ def save_data(cohort: Cohort, path: str | Path, *, overwrite: bool = False) -> N
 def load(path: Path) -> Cohort:
     """Reads a prepared file. Without `label`, every label is unknown."""
     arrays = read_arrays(path, without="images")
+    if "stays" in arrays:
+        arrays["series"] = np.zeros(0)
     if missing := [name for name in REQUIRED if name not in (*arrays, "label")]:
         raise InputError(
             f"{path} lacks the arrays {listing(missing)}. A prepared file holds "
@@ -82,18 +104,49 @@ def load(path: Path) -> Cohort:
     for name, default in {
         "split": "train",
         "expert": "nan",
+        "expert_risk": "nan",
         "adjudicated": "nan",
+        "last_hours": "nan",
+        "starts": "nan",
         "votes": "0",
     }.items():
         if f"{name}_of" in keyed:
             fields[name] = _look_up(ids, keyed[f"{name}_of"], default)
-    for kind, default, dtype in (("group", "", str), ("oracle", "nan", float)):
+    for kind, default, dtype in (
+        ("group", "", str),
+        ("split_column", "", str),
+        ("oracle", "nan", float),
+    ):
         fields[f"{kind}s"] = {
             name: _look_up(ids, keyed[f"{kind}_{at}_of"], default).astype(dtype)
             for at, name in enumerate(fields.get(f"{kind}s", ()))
             if f"{kind}_{at}_of" in keyed
         }
+    if "stays" in arrays:
+        return _whole_stays(path, arrays, fields)
     return Cohort(**fields, images=Images(read_images(path)) or None)
+
+
+def _stays_record(stays: WholeStays) -> dict[str, Any]:
+    """What the arrays of steps mean, and the order that they are in."""
+    order = {"ids": stays.ids.tolist(), "variables": list(stays.variables)}
+    return {name: np.asarray(getattr(stays, name)).item() for name in _OF_STAYS} | order
+
+
+def _whole_stays(path: Path, arrays: dict[str, NDArray[Any]], fields: dict[str, Any]) -> WholeStays:
+    try:
+        record = json.loads(arrays["stays"].item())
+        own: dict[str, Any] = {name: arrays[name] for name in (*PER_STEP, *PER_STAY)}
+        own |= {name: record[name] for name in _OF_STAYS}
+        is_in_order = all(record[n] == arrays[n].tolist() for n in ("ids", "variables"))
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged ({error}). Prepare the file again.") from None
+    if not is_in_order:
+        raise InputError(
+            f"{path} holds whole stays, whose ids or variables were changed after it was written. "
+            "Pick stays with Cohort.take, and write them with clinzoo.save_data."
+        )
+    return WholeStays(**fields, **own)
 
 
 def _read_metadata(path: Path, arrays: dict[str, NDArray[Any]]) -> dict[str, Any]:
@@ -104,9 +157,10 @@ def _read_metadata(path: Path, arrays: dict[str, NDArray[Any]]) -> dict[str, Any
         version = int(metadata["format_version"])
         if version <= FORMAT_VERSION:
             origin = Origin(**{**metadata["origin"], "source": str(path)})
-            keys = ("step_hours", "units", "categories", "class_names", "groups", "oracles")
-            return {key: metadata[key] for key in keys if key in metadata} | {"origin": origin}
-    except (ValueError, KeyError, TypeError) as error:
+            fields = {key: metadata[key] for key in _IN_METADATA if key in metadata}
+            meanings = meanings_from_json(metadata.get("meanings", {}))
+            return {**fields, "meanings": meanings, "origin": origin}
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(
             f"{path}: `metadata` is damaged ({error}). Prepare the file again, or leave that out."
         ) from None

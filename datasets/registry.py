@@ -1,27 +1,38 @@
 """The sources by name, and `load_data`.
 
 A source is a function in `sources/`. It takes a path first, if it reads files, and as keywords
-the `SourceOptions` that it understands.
+the `SourceOptions` that it understands. `knowledge` is applied here, to every source. A source
+that also declares that keyword, to convert units, is given the `Knowledge` itself.
 """
 
 import inspect
+import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from clinzoo.datasets import prepared
-from clinzoo.datasets.cohort import Cohort
-from clinzoo.datasets.errors import InputError, flag, unknown
+from clinzoo.datasets.binning import Binning
+from clinzoo.datasets.cohort import FEW_CASES, Cohort
+from clinzoo.datasets.logged import collected_warnings
+from clinzoo.datasets.meanings import Knowledge
 from clinzoo.datasets.options import IfPresent, SourceOptions
+from clinzoo.datasets.stays import WholeStays
+from clinzoo.runtime.errors import InputError, flag, listing, unknown
+from clinzoo.runtime.progress import log
+
+Data = Cohort | pd.DataFrame | str | Path
 
 SOURCES = {
     "simulated-icu": "simulated_icu:load",
     "physionet2012": "physionet2012:load",
     "physionet2019": "physionet2019:load",
+    "yaib": "yaib:load",
     "mimic3": "mimic:load_mimic3",
     "mimic4": "mimic:load_mimic4",
     "meds": "meds:load",
@@ -30,7 +41,7 @@ SOURCES = {
     "simulated-expert": "simulated_expert:load",
     "compas": "compas:load_madras",
     "compas-crowd": "compas:load_crowd",
-    "table": "table:load",
+    "table": "case_table:load",
     "gaussians": "gaussians:load",
     "lidc": "lidc:load",
     "simulated-images": "simulated_images:load",
@@ -40,29 +51,54 @@ SOURCES = {
     "images": "graded_images:load",
 }
 
+_OF_IMAGES = ("simulated-images", "cifar10", "cifar10h", "svhn", "images")
+
+# The functions that take their place under --rolling, and return `WholeStays`.
+ROLLING_SOURCES = {
+    "simulated-icu": "simulated_stays:load",
+    "physionet2019": "physionet2019_stays:load",
+    "yaib": "yaib:load_stays",
+    "mimic3": "mimic:load_mimic3_stays",
+    "mimic4": "mimic:load_mimic4_stays",
+    "meds": "meds:load_stays",
+    "events": "events:load_stays",
+}
+_PREPARED = "a prepared file"
+
 # These describe one set of files, so they do not pass from training data to other data.
-NOT_INHERITED = ("labels", "date_order", "decimal")
+NOT_INHERITED = ("labels", "date_order", "decimal", "sheet")
+# The keywords that carry a DataFrame. They are data, so they are neither flags nor stored.
+FRAMES = ("events", "stays")
 _PATHS = ("variables", "items", "labels")
+_FLAGS = {option.name for option in fields(SourceOptions)}
 
 
 @dataclass(frozen=True)
 class Source:
-    """A source's function and path, parsed from `name`, `name:PATH` or `FILE.npz`."""
+    """A source's function and path, parsed from `name`, `name:PATH`, `FILE.npz` or a DataFrame."""
 
     spelling: str
     name: str
     read: Callable[..., Cohort]
     path: Path | None
+    frame: pd.DataFrame | None = field(default=None, repr=False, compare=False)
 
     @classmethod
-    def parse(cls, source: str | Path) -> "Source":
-        spelling = str(source)
+    def parse(cls, source: pd.DataFrame | str | Path) -> "Source":
+        if isinstance(source, pd.DataFrame):
+            return cls("a DataFrame", "table", _function("table"), None, source)
+        if not isinstance(source, str | os.PathLike):
+            raise InputError(
+                f"The data is of the type {type(source).__name__}. Give a pandas DataFrame with "
+                "one row a case, a source such as 'table:cases.csv', or a prepared .npz."
+            )
+        spelling = os.fspath(source)
         name, _, location = spelling.partition(":")
         if name.lower() in SOURCES:
-            read = resolve_name(f"clinzoo.datasets.sources.{SOURCES[name.lower()]}")
+            read = _function(name.lower())
             parsed = cls(spelling, name.lower(), read, _existing(location) if location else None)
         elif spelling.lower().endswith(".npz"):
-            parsed = cls(spelling, "a prepared file", prepared.load, _existing(spelling))
+            parsed = cls(spelling, _PREPARED, prepared.load, _existing(spelling))
         elif Path(spelling).exists():
             raise InputError(
                 f"Say what kind of data {spelling} holds, as in physionet2012:{spelling}. "
@@ -77,28 +113,68 @@ class Source:
     def defaults(self) -> dict[str, Any]:
         """The options that the source understands, with their defaults."""
         parameters = inspect.signature(self.read).parameters.values()
-        return {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
+        own = {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
+        return own if self.name in _OF_IMAGES else {**own, "knowledge": None}
 
     def load(self, options: Mapping[str, Any], like: Mapping[str, Any] | None = None) -> Cohort:
         """Reads the cohort with `options`, and for the rest with the options `like` other data."""
+        options, like = dict(options), dict(like or {})
+        is_asked, is_inherited = options.pop("rolling", None), like.get("rolling")
+        if not (is_inherited if is_asked is None else is_asked):
+            return self._load(options, like)
+        cohort = self._rolling()._load(options, like)
+        if not isinstance(cohort, WholeStays):
+            raise InputError(
+                f"{self.spelling} has one window a case, and a rolling model needs whole stays. "
+                "Prepare it with --rolling."
+            )
+        origin = replace(cohort.origin, options={**cohort.origin.options, "rolling": True})
+        return replace(cohort, origin=origin)
+
+    def _rolling(self) -> "Source":
+        """The same source as it reads whole stays."""
+        if self.name == _PREPARED:
+            return self
+        if self.name not in ROLLING_SOURCES:
+            raise InputError(
+                f"{self.name} has no whole stays, which --rolling needs. Use one of "
+                f"{', '.join(ROLLING_SOURCES)}."
+            )
+        return replace(self, read=_function(self.name, ROLLING_SOURCES))
+
+    def _load(self, options: Mapping[str, Any], like: Mapping[str, Any]) -> Cohort:
         defaults = self.defaults
-        if foreign := [flag(k) for k, v in options.items() if k not in defaults and v is not None]:
-            accepted = ", ".join(map(flag, defaults)) or "no options"
+        taken = defaults.keys() & {*_FLAGS, *FRAMES}
+        if foreign := [k for k, v in options.items() if k not in taken and v is not None]:
+            foreign = [f"{k}=" if k in FRAMES else flag(k) for k in foreign]
+            accepted = ", ".join(flag(k) for k in defaults if k in _FLAGS) or "no options"
             raise InputError(f"Leave out {', '.join(foreign)}: {self.name} takes {accepted}.")
-        options = SourceOptions(**options).given()
-        inherited = {k: _inherited(k, v) for k, v in (like or {}).items() if k not in NOT_INHERITED}
+        frames = _frames(options)
+        options = SourceOptions(**{k: v for k, v in options.items() if k in _FLAGS}).given()
+        inherited = {k: _inherited(k, v) for k, v in like.items() if k not in NOT_INHERITED}
         chosen = {name: options.get(name, inherited.get(name, d)) for name, d in defaults.items()}
-        cohort = self.read(*([self.path] if self.path else []), **chosen)
+        place = [given for given in (self.path, self.frame) if given is not None]
+        with collected_warnings() as warnings:
+            knowledge = _knowledge(chosen.pop("knowledge", None))
+            is_wanted = "knowledge" in inspect.signature(self.read).parameters
+            further = {"knowledge": knowledge} if is_wanted else {}
+            cohort = _with_knowledge(self.read(*place, **chosen | frames | further), knowledge)
+            # A few new cases may well lack a test that the training data had.
+            if len(cohort) >= (FEW_CASES if like else 1):
+                _warn_of_empty(cohort)
         used = {name: _stored(name, value) for name, value in chosen.items() if value is not None}
         origin = replace(
             cohort.origin,
-            source=self.spelling,
+            source="two DataFrames" if frames else self.spelling,
             location=str(self.path.resolve()) if self.path else None,
             options={**cohort.origin.options, **used},
+            warnings=list(dict.fromkeys([*cohort.origin.warnings, *warnings])),
         )
+        if not origin.binning and (binning := Binning.of_source(self.name, origin.options)):
+            origin = replace(origin, binning=vars(binning))
         if not len(cohort):
             flow = "".join(f" {rule}: {left:,}." for rule, left in origin.flow.items())
-            raise InputError(f"{self.spelling} has no cases.{flow} Check the path and the options.")
+            raise InputError(f"{origin.source} has no cases.{flow} Check the path and the options.")
         return replace(cohort, origin=origin)
 
     def _check_path(self) -> None:
@@ -109,12 +185,14 @@ class Source:
             raise InputError(f"{self.name} needs a path. Write it as {self.name}:PATH.")
 
 
-def load_data(source: str | Path, **options: Any) -> Cohort:
+def load_data(source: pd.DataFrame | str | Path, **options: Any) -> Cohort:
     """Reads a cohort.
 
     Args:
-        source: `name`, `name:PATH`, or the path of a prepared .npz.
-        **options: The flags of scripts/prepare.py, such as `hours=24`.
+        source: `name`, `name:PATH`, the path of a prepared .npz, or a DataFrame with one row a
+            case, which is read as the source `table`.
+        **options: The flags of scripts/prepare.py, such as `hours=24`. In place of a path, the
+            source `events` takes the DataFrames `events=` and `stays=`.
 
     Raises:
         InputError: The data cannot be read. The message names the place and the cure.
@@ -122,15 +200,61 @@ def load_data(source: str | Path, **options: Any) -> Cohort:
     return Source.parse(source).load(options)
 
 
+def _function(name: str, sources: Mapping[str, str] = SOURCES) -> Callable[..., Cohort]:
+    return resolve_name(f"clinzoo.datasets.sources.{sources[name]}")
+
+
+def _knowledge(given: str | Path | Mapping[str, Any] | None) -> Knowledge:
+    """The table with a user's rows: those of a file, or those that earlier data was read with."""
+    return Knowledge(given["rows"]) if isinstance(given, Mapping) else Knowledge.load(given)
+
+
+def _with_knowledge(cohort: Cohort, knowledge: Knowledge) -> Cohort:
+    """Applies a user's rows, and keeps them among the options so that no one needs the file."""
+    if not knowledge.extra_rows:
+        return cohort
+    meanings = {
+        name: knowledge.revised(name, cohort.units.get(name, ""), earlier)
+        for name, earlier in cohort.meanings.items()
+    }
+    options = {**cohort.origin.options, "knowledge": {"rows": knowledge.extra_rows}}
+    return replace(cohort, meanings=meanings, origin=replace(cohort.origin, options=options))
+
+
+def _frames(options: Mapping[str, Any]) -> dict[str, pd.DataFrame]:
+    """The DataFrames among the options."""
+    frames = {name: options[name] for name in FRAMES if options.get(name) is not None}
+    for name, frame in frames.items():
+        if not isinstance(frame, pd.DataFrame):
+            raise InputError(
+                f"{name}= is of the type {type(frame).__name__}. Give a pandas DataFrame, or name "
+                "a folder of files as events:PATH."
+            )
+    return frames
+
+
+def _warn_of_empty(cohort: Cohort) -> None:
+    names = (*cohort.variables, *cohort.static_names)
+    is_empty = np.isnan(cohort.series).all(axis=(0, 1)), np.isnan(cohort.static).all(axis=0)
+    if empty := [name for name, none in zip(names, np.hstack(is_empty), strict=True) if none]:
+        log.warning(
+            "No case has a value for %s. Check the names in the data, and the window.",
+            listing(empty, 40),
+        )
+
+
 def _inherited(option: str, value: Any) -> Any:
     """New cases may lack a column, such as the label, that the training data had."""
     if option in ("categorical", "ignore_columns", "rater_columns"):
         return [IfPresent(name) for name in value]
-    return IfPresent(value) if option.endswith(("_column", "_rater")) else value
+    is_name = option.endswith(("_column", "_rater")) or option in ("encoding", "variables")
+    return IfPresent(value) if is_name else value
 
 
 def _stored(option: str, value: Any) -> Any:
     """An option's value as JSON holds it, and as it reads from any working folder."""
+    if isinstance(value, Mapping):
+        return value
     return str(Path(value).resolve()) if option in _PATHS else np.asarray(value).tolist()
 
 

@@ -1,26 +1,50 @@
-"""What a model was trained on, and how other data is matched to it."""
+"""What a model was trained on, and how other data is read for it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from clinzoo.datasets.alignment import aligned_with
+from clinzoo.datasets.binning import Binning
 from clinzoo.datasets.cohort import Cohort, Kind, kind_of, window_of
-from clinzoo.datasets.errors import InputError, listing
-from clinzoo.datasets.images import Images, fit_image
-from clinzoo.datasets.names import name_key
-from clinzoo.datasets.progress import log
+from clinzoo.datasets.description import Values, coverage_of, measured_span, measured_values
+from clinzoo.datasets.meanings import (
+    LEVEL_MARK,
+    Knowledge,
+    Meaning,
+    meanings_as_json,
+    meanings_from_json,
+)
+from clinzoo.datasets.names import is_used, name_key
+from clinzoo.datasets.reading.record import Reading
+from clinzoo.datasets.recognition import in_own_unit
+from clinzoo.datasets.registry import Data, Source
+from clinzoo.datasets.stays import CLOCK, WholeStays
+from clinzoo.runtime.errors import InputError
 
-Values = NDArray[np.float32]
 Ranges = Mapping[str, Sequence[float]]
+
+# The sources that follow a record of how the training data was read, and what they give.
+_KINDS = {"table": "a table", "events": "time series"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Schema:
     """A model's inputs, in order. It is stored as schema.json.
 
-    `ranges` holds the 1st and 99th training percentile of each number, under "series" or "static".
+    Attributes:
+        ranges: Under "series" or "static", the 1st and 99th training percentile of each number.
+        coverage: Under the same, the share of training cases that have a value of each.
+        binning: The fields of `Binning`. Only a series has them, and an older run does not.
+        unread: Under the same, the names that the training data had and that were not read.
+        usual_span: The hours at which the data of the median training case begin and end.
+        longest_hours: The 99th percentile of the time of a training stay's last event, or 0.
+        rolling: Whether the model predicts at every step of whole stays.
+        horizon: How many hours a rolling model looks ahead.
+        meanings: By name, what it was taken for, as JSON holds it. Read them with `meaning`.
     """
 
     variables: Sequence[str]
@@ -32,11 +56,20 @@ class Schema:
     class_names: Sequence[str]
     ranges: Mapping[str, Ranges]
     image_size: int = 0
+    coverage: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    binning: Mapping[str, Any] = field(default_factory=dict)
+    unread: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    usual_span: Sequence[float] = field(default_factory=list)
+    longest_hours: float = 0.0
+    meanings: Mapping[str, Mapping[str, Any] | None] = field(default_factory=dict)
+    rolling: bool = False
+    horizon: float = 0.0
 
     @classmethod
     def of(cls, train: Cohort) -> "Schema":
         """Returns the schema of the training data."""
-        return cls(
+        last_hours = np.array([]) if train.last_hours is None else train.last_hours
+        schema = cls(
             variables=list(train.variables),
             static_names=list(train.static_names),
             steps=train.steps,
@@ -46,10 +79,57 @@ class Schema:
             class_names=list(train.class_names),
             image_size=train.image_size,
             ranges={
-                kind: {name: _usual_range(v) for name, v in columns.items()}
-                for kind, columns in _measured(train).items()
+                kind: {name: _usual_range(name, v) for name, v in columns.items()}
+                for kind, columns in measured_values(train).items()
             },
+            coverage=coverage_of(train),
+            binning=_binning(train),
+            unread={kind: list(names) for kind, names in train.origin.unread.items()},
+            usual_span=[hour for hours in measured_span(train) for hour in _percentile(hours, 50)],
+            longest_hours=max(_percentile(last_hours, 99), default=0.0),
+            meanings=meanings_as_json(train.meanings),
+            rolling=isinstance(train, WholeStays),
+            horizon=train.horizon if isinstance(train, WholeStays) else 0.0,
         )
+        return (
+            schema._with_clock(train)
+            if isinstance(train, WholeStays) and train.has_clock
+            else schema
+        )
+
+    def _with_clock(self, train: WholeStays) -> "Schema":
+        """Adds the static that each window of whole stays has."""
+        ranges = {
+            **self.ranges["static"],
+            CLOCK: _usual_range(CLOCK, train.clock.astype(np.float32)),
+        }
+        return replace(
+            self,
+            static_names=[*self.static_names, CLOCK],
+            units={**self.units, CLOCK: "h"},
+            ranges={**self.ranges, "static": ranges},
+        )
+
+    def meaning(self, name: str) -> Meaning | None:
+        """Returns what a variable or static means, in the data's own unit, or None if unknown.
+
+        Where the data states no unit, it is the only usual one that fits the training values. If
+        none or several do, the unit is "" and the limits are NaN.
+        """
+        usual_range = self.ranges["series"].get(name) or self.ranges["static"].get(name, ())
+        unit = self.units.get(name, "")
+        return in_own_unit(self.taken_for(name), name, unit, usual_range, name in self.categories)
+
+    def systems(self, names: Collection[str]) -> dict[str, str]:
+        """Returns the organ system of each of these names that has one."""
+        meanings = {name: self.meaning(name) for name in names}
+        return {name: found.system for name, found in meanings.items() if found and found.system}
+
+    def taken_for(self, name: str) -> Meaning | None:
+        """Returns the stored meaning, in the table's unit. An older schema has the built-in one."""
+        if name in self.meanings:
+            return meanings_from_json({name: self.meanings[name]})[name]
+        return Knowledge.load().find(name, self.units.get(name, ""))
 
     @property
     def window(self) -> dict[str, float]:
@@ -60,136 +140,91 @@ class Schema:
     def kind(self) -> Kind:
         return kind_of(self.variables, self.image_size)
 
-    def align(self, cohort: Cohort, allow_missing: bool = False, quietly: bool = False) -> Cohort:
-        """Returns the cohort with this schema's columns, order and category codes.
+    def read(
+        self,
+        data: Data,
+        options: Mapping[str, Any],
+        like: Mapping[str, Any],
+        used: Collection[str] | None = None,
+    ) -> Cohort:
+        """Reads new cases as the training data was read. `align` then fits them to the model.
+
+        Args:
+            data: A source or a DataFrame. A cohort is returned as it is.
+            options: How to read it, where that differs from the training data.
+            like: The `origin.options` of the training data.
+            used: The variables and statics that the model reads. None means all.
+        """
+        if isinstance(data, Cohort):
+            if options:
+                raise InputError(
+                    f"{', '.join(options)}: options are for a source, not for a Cohort."
+                )
+            return data
+        source = Source.parse(data)
+        inherited = {"classes": list(self.class_names), **like, **self.window, "reading": None}
+        inherited["rolling"] = self.rolling or None
+        # Data of another kind is read without the record, and `align` then says what it is.
+        if _KINDS.get(source.name) == self.kind:
+            inherited["reading"] = self._reading(like, used).as_json()
+        else:
+            inherited.pop("start_column", None)
+        return source.load(options, inherited)
+
+    def _reading(self, like: Mapping[str, Any], used: Collection[str] | None) -> Reading:
+        """The stored record, completed from this schema. An older run has only the schema."""
+        reading = Reading.of(like.get("reading"))
+        reading.kinds = {
+            name: "category" if name in self.categories else "number" for name in self.static_names
+        }
+        reading.units |= {name: unit for name, unit in self.units.items() if unit}
+        # Without a record, the training data's table of variables is read again if it had one.
+        if reading.variables or not like.get("variables"):
+            recorded = {name_key(variable["name"]) for variable in reading.variables}
+            binning = Binning(**self.binning)
+            reading.variables += [
+                binning.variable(n).as_json() for n in self.variables if name_key(n) not in recorded
+            ]
+        reading.unused = [n for n in (*self.variables, *self.static_names) if not is_used(n, used)]
+        return reading
+
+    def align(
+        self,
+        cohort: Cohort,
+        allow_missing: bool = False,
+        quietly: bool = False,
+        used: Collection[str] | None = None,
+    ) -> Cohort:
+        """Returns the cohort with this schema's columns, order, units and category codes.
+
+        A test that was not taken is normal. But a variable that the model reads must not be absent
+        while the data has an unknown name, which may be the same variable, or from a large file.
 
         Args:
             cohort: Its columns are matched by name, whatever their letter case and spaces.
-            allow_missing: Whether an absent column counts as never measured, or is an error.
-            quietly: Whether to leave out the warnings about absent columns and unusual values.
+            allow_missing: Whether such a variable counts as never measured, or is an error.
+            quietly: Whether to leave out the warnings about absent columns and unusual values,
+                and to accept a column that is there and empty.
+            used: The variables and statics that the model reads. None means all.
         """
-        source = cohort.origin.source
-        if cohort.kind != self.kind:
-            raise InputError(
-                f"{source} is {cohort.kind}, and the model reads {self.kind}. Give it that."
-            )
-        if cohort.images is not None and cohort.image_size != self.image_size:
-            fitted = Images(fit_image(image, self.image_size) for image in cohort.images)
-            cohort = replace(cohort, images=fitted)
-        answered = not np.isnan(cohort.label).all() or cohort.expert is not None
-        if answered and [*map(name_key, cohort.class_names)] != [*map(name_key, self.class_names)]:
-            raise InputError(
-                f"{source} has the classes {listing(cohort.class_names)}, and the model "
-                f"{listing(self.class_names)}. Use the same, in the same order."
-            )
-        if cohort.steps != self.steps or not np.isclose(cohort.step_hours, self.step_hours):
-            raise InputError(
-                f"{source} has {cohort.steps} steps of {cohort.step_hours:g} h, and the model "
-                f"reads {self.steps} of {self.step_hours:g} h. Read the data with --hours "
-                f"{self.steps * self.step_hours:g} --step-hours {self.step_hours:g}."
-            )
-        variables = _match(self.variables, cohort.variables)
-        statics = _match(self.static_names, cohort.static_names)
-        absent = [name for name, at in (*variables.items(), *statics.items()) if at is None]
-        if absent and not allow_missing:
-            raise InputError(
-                f"{source} lacks {listing(absent, 40)}, which the training data had. Add or rename "
-                "these variables, or pass --allow-missing to count them as never measured."
-            )
-        if absent and not quietly:
-            log.warning("%s lacks %s: counted as never measured.", source, listing(absent))
-        static = _gather(cohort.static, statics)
-        for column, (name, at) in enumerate(statics.items()):
-            if at is not None:
-                theirs = cohort.categories.get(cohort.static_names[at])
-                static[:, column] = self._recode(name, static[:, column], theirs, source)
-        aligned = replace(
-            cohort,
-            series=_gather(cohort.series, variables),
-            static=static,
-            variables=self.variables,
-            static_names=self.static_names,
-            units=self.units,
-            categories=self.categories,
-            class_names=self.class_names,
-            votes=cohort.votes if answered else None,
-        )
-        if not quietly:
-            self._warn_of_shift(aligned)
-        return aligned
-
-    def _recode(
-        self, name: str, values: Values, theirs: Mapping[str, int] | None, source: str
-    ) -> Values:
-        ours = self.categories.get(name)
-        if ours is None:
-            if theirs is None:
-                return values
-            raise InputError(
-                f"{source}: {name!r} holds categories ({listing(theirs)}), and held numbers in the "
-                "training data. Write it as numbers."
-            )
-        codes = {str(code): code for code in ours.values()}
-        codes |= {name_key(level): code for level, code in ours.items()}
-        levels = {code: level for level, code in (theirs or {}).items()}
-        recoded = np.full_like(values, np.nan)
-        unseen = []
-        for code in np.unique(values[~np.isnan(values)]).tolist():
-            level = levels.get(code, f"{code:.9g}")
-            recoded[values == code] = codes.get(name_key(level), np.nan)
-            if name_key(level) not in codes:
-                unseen.append(level)
-        if unseen:
-            log.warning(
-                "%s: %r has levels that the training data lacked, counted as unknown: %s. "
-                "The model knows %s.",
-                *(source, name, listing(unseen), listing(ours)),
-            )
-        return recoded
-
-    def _warn_of_shift(self, cohort: Cohort) -> None:
-        for kind, columns in _measured(cohort).items():
-            for name, values in columns.items():
-                low, high = self.ranges[kind].get(name, (-np.inf, np.inf))
-                # A few very sick patients do leave the range, so few values must leave it by far.
-                margin = (high - low) * (0.0 if len(values) >= 30 else 1.0)
-                outside = (values < low - margin) | (values > high + margin)
-                if outside.mean() >= (0.25 if len(values) >= 200 else 0.5):
-                    log.warning(
-                        "%s: %.0f%% of the values of %r (median %.4g) lie outside its training "
-                        "range, %.4g to %s. Check its unit.",
-                        *(cohort.origin.source, 100 * outside.mean(), name, np.median(values), low),
-                        f"{high:.4g} {self.units.get(name, '')}".strip(),
-                    )
+        return aligned_with(self, cohort, allow_missing, quietly, used)
 
 
-def _usual_range(values: Values) -> list[float]:
-    # The rarer value of a flag is not unusual.
-    is_flag = np.isin(values, (0, 1)).all()
+def _binning(train: Cohort) -> dict[str, Any]:
+    if not train.variables:
+        return {}
+    meanings = {name: train.meanings[name] for name in train.variables}
+    return dict(train.origin.binning or vars(Binning.assumed(meanings)))
+
+
+def _percentile(values: NDArray[Any], percent: float) -> list[float]:
+    """The percentile of the known values, in a list that is empty if there are none."""
+    known = values[np.isfinite(values)]
+    return [float(np.percentile(known, percent))] if len(known) else []
+
+
+def _usual_range(name: str, values: Values) -> list[float]:
+    # The rarer value of a flag is not unusual, and nor is any share of a level.
+    is_share = LEVEL_MARK in name and ((values >= 0) & (values <= 1)).all()
+    is_flag = is_share or np.isin(values, (0, 1)).all()
     return [0.0, 1.0] if is_flag else np.percentile(values, (1, 99)).tolist()
-
-
-def _match(ours: Sequence[str], theirs: Sequence[str]) -> dict[str, int | None]:
-    positions = {name_key(name): at for at, name in enumerate(theirs)}
-    return {name: positions.get(name_key(name)) for name in ours}
-
-
-def _gather(array: Values, positions: Mapping[str, int | None]) -> Values:
-    gathered = np.full((*array.shape[:-1], len(positions)), np.nan, np.float32)
-    for column, at in enumerate(positions.values()):
-        if at is not None:
-            gathered[..., column] = array[..., at]
-    return gathered
-
-
-def _measured(cohort: Cohort) -> dict[str, dict[str, Values]]:
-    """The known values of each numeric column that has any."""
-
-    def known(array: Values, names: Sequence[str]) -> dict[str, Values]:
-        columns = ((n, array[..., i]) for i, n in enumerate(names) if n not in cohort.categories)
-        return {n: c[~np.isnan(c)] for n, c in columns if not np.isnan(c).all()}
-
-    return {
-        "series": known(cohort.series, cohort.variables),
-        "static": known(cohort.static, cohort.static_names),
-    }

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clinzoo.datasets.cohort import Cohort
-from clinzoo.datasets.errors import InputError, listing
-from clinzoo.datasets.progress import log
+from clinzoo.datasets.names import id_key
+from clinzoo.runtime.errors import InputError, listing
+from clinzoo.runtime.progress import log
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,7 @@ def _check_disjoint(cohort: Cohort, test: Cohort) -> None:
             "it out to have a share of the patients set aside."
         )
     # Two hospitals may well number their patients alike, so this alone is no error.
-    if len(shared := np.intersect1d(cohort.patients, test.patients)):
+    if len(shared := sorted(_patient_keys(cohort) & _patient_keys(test))):
         log.warning(
             "%d patient ids are in both the training and the test data: %s. If they are the same "
             "people, the test figures are too good.",
@@ -144,11 +145,20 @@ def _check_disjoint(cohort: Cohort, test: Cohort) -> None:
         )
 
 
-def _signatures(cohort: Cohort) -> set[tuple[str, bytes]]:
-    def digest(row: int) -> bytes:
-        values = np.concatenate(
-            [np.ravel(np.asarray(array[row])) for array in cohort.inputs.values()]
-        )
-        return hashlib.sha256(np.nan_to_num(values, nan=np.inf).tobytes()).digest()
+def _patient_keys(cohort: Cohort) -> set[str]:
+    return set(map(id_key, cohort.patients.tolist()))
 
-    return {(name, digest(row)) for row, name in enumerate(cohort.ids.tolist())}
+
+def value_digests(cohort: Cohort) -> list[str]:
+    """Returns a short digest of each case's inputs."""
+
+    def digest(row: int) -> str:
+        values = np.concatenate([np.ravel(np.asarray(a[row])) for a in cohort.inputs.values()])
+        # NaN has many bit patterns, and a cohort holds no infinity.
+        return hashlib.sha256(np.nan_to_num(values, nan=np.inf).tobytes()).hexdigest()[:16]
+
+    return [digest(row) for row in range(len(cohort))]
+
+
+def _signatures(cohort: Cohort) -> set[tuple[str, str]]:
+    return set(zip(cohort.ids.tolist(), value_digests(cohort), strict=True))

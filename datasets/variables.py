@@ -1,15 +1,18 @@
 """What is known of each variable: its unit, plausible range and how values in a step combine."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from clinzoo.datasets.knowledge_table import KNOWLEDGE, built_in_table
+from clinzoo.datasets.meanings import Knowledge, Meaning
 from clinzoo.datasets.reading.numbers import read_numbers
 from clinzoo.datasets.reading.table import read_table
 
-KNOWLEDGE = Path(__file__).parent / "knowledge"
+__all__ = ["KNOWLEDGE", "Variable", "read_variables", "source_meanings", "source_variables"]
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,11 @@ class Variable:
     low: float = -np.inf
     high: float = np.inf
     summed: bool = False
+
+    def as_json(self) -> dict[str, Any]:
+        """Returns the fields that are set, as the constructor takes them. JSON has no infinity."""
+        fields = {name: np.asarray(value).item() for name, value in asdict(self).items()}
+        return {name: value for name, value in fields.items() if value not in (-np.inf, np.inf)}
 
     def drop_implausible(self, values: NDArray[np.float32]) -> int:
         """Sets the values outside the range to NaN, in place, and returns how many there were."""
@@ -39,3 +47,20 @@ def read_variables(path: str | Path) -> list[Variable]:
     summed = table.choose("combine", {"": False, "mean": False, "sum": True})
     rows = zip(table.text("variable"), table.text("unit"), low, high, summed, strict=True)
     return [Variable(*row) for row in rows]
+
+
+def source_meanings(stem: str) -> dict[str, Meaning]:
+    """Returns what each name means in a public source, whose table in knowledge/ has this stem."""
+    return {row["variable"]: Knowledge.load()[row["key"]] for row in built_in_table(stem)}
+
+
+def source_variables(stem: str) -> list[Variable]:
+    """Returns a public source's variables. Its table leaves empty what variables.csv says."""
+    variables = []
+    for row in built_in_table(stem):
+        meaning = Knowledge.load()[row["key"]]
+        unit = row["unit"] or meaning.unit
+        meaning = meaning.restated(unit) or meaning
+        low, high = float(row["low"] or meaning.low), float(row["high"] or meaning.high)
+        variables.append(Variable(row["variable"], unit, low, high, meaning.summed))
+    return variables

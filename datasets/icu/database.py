@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,27 +9,24 @@ from typing import Any
 import duckdb
 import pandas as pd
 
-from clinzoo.datasets.errors import InputError
 from clinzoo.datasets.names import name_key
-from clinzoo.datasets.progress import stage
+from clinzoo.datasets.reading.database import connect, fetch
 from clinzoo.datasets.reading.rows import literal_path, read_rows
-
-_SETTINGS: dict[str, Any] = {
-    "autoinstall_known_extensions": False,
-    "temp_directory": "",  # patients' rows never spill to disk
-    # A CSV file's size is unknown to the planner, which might then hash the 330 million rows
-    # and not the stays. The queries name the large table first.
-    "disabled_optimizers": "join_order,build_side_probe_side",
-}
+from clinzoo.runtime.errors import InputError
+from clinzoo.runtime.progress import stage
 
 
 @dataclass(frozen=True)
 class Scan:
-    """Some typed columns of a file, as a subquery and its parameters."""
+    """Some typed columns of a file, as a subquery and its parameters.
+
+    `absent` names the optional columns that the file lacks.
+    """
 
     path: Path
     sql: str
     parameters: Mapping[str, Any]
+    absent: Sequence[str]
 
     @classmethod
     def of(
@@ -62,6 +58,7 @@ class Scan:
             Path(os.path.commonpath(files)),
             f"(SELECT {', '.join(selected)} FROM {source})",
             parameters,
+            [name for name in columns if name not in header],
         )
 
 
@@ -78,8 +75,7 @@ def query(sql: str, scan: Scan, what: str = "", **named: Any) -> pd.DataFrame:
 
     `what` says, beside the progress, what is being looked for.
     """
-    with duckdb.connect(config=_SETTINGS) as connection, ThreadPoolExecutor(1) as pool:
-        connection.execute("SET enable_progress_bar = true; SET enable_progress_bar_print = false")
+    with connect() as connection:
         connection.execute("CREATE MACRO hours(a, b) AS (epoch_us(b) - epoch_us(a)) / 3.6e9")
         parameters = dict(scan.parameters)
         for name, value in named.items():
@@ -89,17 +85,10 @@ def query(sql: str, scan: Scan, what: str = "", **named: Any) -> pd.DataFrame:
                 parameters[name] = value
         text = sql.replace("{scan}", scan.sql)
         with stage(f"Reading {scan.path}" + (what and f" for {what}"), total=10) as advance:
-            result = pool.submit(lambda: connection.execute(text, parameters).df())
             try:
-                shown = 0
-                while not wait([result], timeout=1).done:
-                    if (tenths := int(connection.query_progress() // 10)) > shown:
-                        advance(shown := tenths, f"{tenths}0%")
-                return result.result()
+                return fetch(connection, text, parameters, advance)
             except duckdb.Error as error:
                 raise _explained(scan.path, error) from None
-            finally:
-                connection.interrupt()
 
 
 def _explained(path: Path, error: duckdb.Error) -> InputError:

@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from clinzoo.datasets.errors import InputError
+from clinzoo.datasets.icu.irrigation import net_of_irrigant
 from clinzoo.datasets.names import name_key
 from clinzoo.datasets.reading.table import read_table
-from clinzoo.datasets.variables import KNOWLEDGE, Variable, read_variables
+from clinzoo.datasets.variables import KNOWLEDGE, Variable, read_variables, source_variables
+from clinzoo.runtime.errors import InputError, listing
+from clinzoo.runtime.progress import log
 
 MEASURED_IN = ("chartevents", "labevents", "outputevents")
 STATICS_IN = ("careunit", "admission_type")
@@ -28,7 +30,14 @@ LANDMARKS = {
     "hospital_death": "HOSPITAL_DISCHARGE//DIED",
 }
 _TABLES = (*MEASURED_IN, "inputevents", *STATICS_IN, "meds")
-_CONVERSIONS = ("", "fahrenheit", "percent", "subtract", "amount")
+# `amount` changes nothing, because any drug's amount counts as a dose. Users' tables may hold it.
+_CONVERSIONS = ("", "fahrenheit", "percent", "subtract", "irrigated", "amount")
+_BUILT_IN = KNOWLEDGE / "icu_items.csv"
+
+
+def vital_signs() -> list[str]:
+    """Returns the variables whose presence shows that a stay was charted."""
+    return list(pd.read_csv(KNOWLEDGE / "icu_vital_signs.csv")["variable"])
 
 
 @dataclass(frozen=True)
@@ -39,47 +48,46 @@ class Items:
         rows: `variable`, `table`, `code`, `convert` and `part` as text, and `position`: the
             variable's place in `variables`, or -1 for a row of another kind.
         variables: In the order of the variable table, then of the item table.
+        vitals: The `table` and `code` of the vital signs, in this table or the built-in one. So
+            the cohort does not depend on which variables are read.
     """
 
     rows: pd.DataFrame
     variables: list[Variable]
+    vitals: pd.DataFrame
 
     @classmethod
     def read(cls, items: str | None, variables: str | None) -> "Items":
         """Reads the user's tables or the built-in ones. A user's variable table also selects."""
-        table = read_table(Path(items or KNOWLEDGE / "icu_items.csv"), ["variable", "code"])
-        for column in ("variable", "code"):
-            table.refuse(table.text(column) == "", column, "is empty. Fill it in")
-        rows = pd.DataFrame({"variable": table.text("variable"), "code": table.text("code")})
-        rows["table"] = (
-            table.choose("table", {t: t for t in _TABLES}) if "table" in table else "meds"
-        )
-        conversions = {name: name for name in _CONVERSIONS}
-        rows["convert"] = table.choose("convert", conversions) if "convert" in table else ""
-        rows["part"] = list(map(name_key, table.text("part"))) if "part" in table else ""
-        numbered = rows["table"].isin((*MEASURED_IN, "inputevents"))
-        is_id = rows["code"].str.fullmatch("[0-9]{1,18}")
-        table.refuse((numbered & ~is_id).to_numpy(), "code", "is no item id. Write its digits only")
-        keys = rows["variable"].map(name_key)
-        twice = rows.assign(variable=keys).duplicated(["variable", "table", "code"])
-        table.refuse(twice.to_numpy(), "code", "is listed twice for its variable. Keep one row")
+        path = Path(items or _BUILT_IN)
+        rows = _read_rows(path)
+        built_in = _read_rows(_BUILT_IN) if items else rows
+        _mark_outflow(rows, built_in)
+        both = pd.concat([rows, built_in])
+        vitals = both.loc[_is_vital(both), ["table", "code"]].drop_duplicates()
 
+        keys = rows["variable"].map(name_key)
         special = {name_key(name): name for name in (VASOPRESSOR, *LANDMARKS)}
         rows["variable"] = keys.map(special).fillna(rows["variable"])
         measured = rows["table"].isin((*MEASURED_IN, "meds")) & ~keys.isin(special)
         known = {
             name_key(v.name): v
-            for v in read_variables(variables or KNOWLEDGE / "icu_variables.csv")
+            for v in (read_variables(variables) if variables else source_variables("icu_variables"))
         }
         chosen = {key: v for key, v in known.items() if key in set(keys[measured])}
         for key, name in zip(keys[measured], rows["variable"][measured], strict=True):
             if not variables:
                 chosen.setdefault(key, Variable(name))
         if not chosen:
-            raise InputError(f"{table.path} gives no code for any variable. Add rows for them.")
+            raise InputError(f"{path} gives no code for any variable. Add rows for them.")
         positions = keys.map({key: at for at, key in enumerate(chosen)})
         rows["position"] = positions.where(measured).fillna(-1).astype(int)
-        return cls(rows, list(chosen.values()))
+        return cls(rows, list(chosen.values()), vitals)
+
+    @property
+    def names_a_vital_sign(self) -> bool:
+        """Whether one of the table's own variables has the name of a vital sign."""
+        return bool(_is_vital(self.rows).any())
 
     def statics(self, stays: pd.DataFrame) -> pd.DataFrame:
         """Returns, for each static of the table, 1 for the stays that have one of its codes."""
@@ -92,44 +100,117 @@ class Items:
                 columns[name] = found.astype(float)
         return pd.DataFrame(columns, index=stays.index)
 
-    def events(self, found: pd.DataFrame) -> tuple[pd.DataFrame, Counter[str]]:
+    def events(
+        self, found: pd.DataFrame, as_charted: bool = False
+    ) -> tuple[pd.DataFrame, Counter[str]]:
         """Returns the events for `Grid.fill`, and by reason how many rows gave none.
 
         Args:
             found: A database's rows as `case`, `hours`, `value` and `item`, a position in `rows`.
+            as_charted: Whether no event may be dated before a row that it is made from.
         """
-        item = found["item"].to_numpy(int)
-        value = found["value"].to_numpy(float, na_value=np.nan)
+        summed = np.array([variable.summed for variable in self.variables])
+        variable = self.rows["position"].to_numpy()[found["item"]]
+        has_number = found["value"].notna().to_numpy()
+        # A copy of a row hardly moves a mean, but it would double a volume.
+        is_volume = has_number & summed[variable]
+        is_copy = np.zeros(len(found), bool)
+        is_copy[is_volume] = found[is_volume].duplicated(["case", "item", "hours", "value"])
+        events = self._converted(found[has_number & ~is_copy])
 
-        def converted(name: str) -> np.ndarray:
+        irrigated = self.rows.loc[self.rows["convert"] == "irrigated", "position"]
+        is_side = (events["sign"] < 0) | events["irrigated"]
+        of_irrigation = is_side & events["variable"].isin(irrigated)
+        net, unpaired = net_of_irrigant(events[of_irrigation], as_charted)
+        events = events[~of_irrigation].drop(columns="irrigated")
+        self._warn_of_unpaired_subtraction(events)
+
+        whole = events[events["part"] == ""].drop(columns="part")
+        sums, of_scores = self._sum_parts(events[events["part"] != ""], whole)
+        ignored = {
+            "without a number": int((~has_number).sum()),
+            "that repeat a volume": int(is_copy.sum()),
+            "of irrigant and outflow that do not add up": unpaired,
+        }
+        usable = pd.concat([whole, sums, net.assign(sign=1.0)], ignore_index=True)
+        return usable, Counter(ignored) + of_scores
+
+    def _converted(self, found: pd.DataFrame) -> pd.DataFrame:
+        item = found["item"].to_numpy(int)
+        value = found["value"].to_numpy(float)
+
+        def marked(name: str) -> np.ndarray:
             return (self.rows["convert"] == name).to_numpy()[item]
 
-        value = np.where(converted("fahrenheit"), (value - 32) / 1.8, value)
-        value = np.where(converted("percent") & (value > 1), value / 100, value)
-        events = found[["case", "hours"]].assign(
+        value = np.where(marked("fahrenheit"), (value - 32) / 1.8, value)
+        value = np.where(marked("percent") & (value > 1), value / 100, value)
+        return found[["case", "hours"]].assign(
             variable=self.rows["position"].to_numpy()[item],
             value=value,
-            sign=np.where(converted("subtract"), -1.0, 1.0),
+            sign=np.where(marked("subtract"), -1.0, 1.0),
+            irrigated=marked("irrigated"),
             part=pd.Categorical(self.rows["part"])[item],
         )
-        events = events[~np.isnan(value)]
-        whole = events[events["part"] == ""].drop(columns="part")
-        sums, incomplete = self._sum_parts(events[events["part"] != ""], whole)
-        ignored = {
-            "without a number": int(np.isnan(value).sum()),
-            "of incomplete scores": incomplete,
-        }
-        return pd.concat([whole, sums], ignore_index=True), Counter(ignored)
 
-    def _sum_parts(self, parts: pd.DataFrame, whole: pd.DataFrame) -> tuple[pd.DataFrame, int]:
-        """A score, such as GCS, for each moment that has all its parts and no total."""
+    def _warn_of_unpaired_subtraction(self, events: pd.DataFrame) -> None:
+        subtracted = [self.variables[at] for at in events["variable"][events["sign"] < 0].unique()]
+        # A variable that can be negative is a balance, which needs no pairing.
+        if names := [variable.name for variable in subtracted if variable.low >= 0]:
+            log.warning(
+                "%s: values are subtracted within a step only, so irrigant that drains in a later "
+                "step is counted as output. Mark the item that drains it as `irrigated` in the "
+                "item table's column `convert`.",
+                listing(names),
+            )
+
+    def _sum_parts(
+        self, parts: pd.DataFrame, whole: pd.DataFrame
+    ) -> tuple[pd.DataFrame, Counter[str]]:
+        """Returns a score, such as GCS, for each moment that has all its parts and no total."""
         moment = ["case", "hours", "variable"]
         needed = self.rows[self.rows["part"] != ""].groupby("position")["part"].nunique()
-        each = parts.groupby([*moment, "part"], observed=True)["value"].mean()
-        sums = each.groupby(moment).agg(value="sum", parts="count").reset_index()
+        each = parts.groupby([*moment, "part"], observed=True)["value"].agg(["mean", "count"])
+        sums = each.groupby(moment).agg(
+            value=("mean", "sum"), parts=("mean", "count"), rows=("count", "sum")
+        )
+        sums = sums.reset_index()
         complete = sums["parts"] == sums["variable"].map(needed)
         totals = pd.MultiIndex.from_frame(whole.loc[whole["variable"].isin(needed.index), moment])
-        kept = complete & ~pd.MultiIndex.from_frame(sums[moment]).isin(totals)
-        return sums[kept].drop(columns="parts").assign(sign=1.0), int(
-            sums["parts"][~complete].sum()
-        )
+        has_total = pd.MultiIndex.from_frame(sums[moment]).isin(totals)
+        ignored = {
+            "of incomplete scores": int(sums["rows"][~complete & ~has_total].sum()),
+            "of a score's parts beside its total": int(sums["rows"][has_total].sum()),
+        }
+        kept = sums.loc[complete & ~has_total, [*moment, "value"]]
+        return kept.assign(sign=1.0), Counter(ignored)
+
+
+def _read_rows(path: Path) -> pd.DataFrame:
+    table = read_table(path, ["variable", "code"])
+    for column in ("variable", "code"):
+        table.refuse(table.text(column) == "", column, "is empty. Fill it in")
+    rows = pd.DataFrame({"variable": table.text("variable"), "code": table.text("code")})
+    rows["table"] = table.choose("table", {t: t for t in _TABLES}) if "table" in table else "meds"
+    conversions = {name: name for name in _CONVERSIONS}
+    rows["convert"] = table.choose("convert", conversions) if "convert" in table else ""
+    rows["part"] = list(map(name_key, table.text("part"))) if "part" in table else ""
+    numbered = rows["table"].isin((*MEASURED_IN, "inputevents"))
+    is_id = rows["code"].str.fullmatch("[0-9]{1,18}")
+    table.refuse((numbered & ~is_id).to_numpy(), "code", "is no item id. Write its digits only")
+    keys = rows["variable"].map(name_key)
+    twice = rows.assign(variable=keys).duplicated(["variable", "table", "code"])
+    table.refuse(twice.to_numpy(), "code", "is listed twice for its variable. Keep one row")
+    return rows
+
+
+def _is_vital(rows: pd.DataFrame) -> "pd.Series[bool]":
+    return rows["variable"].map(name_key).isin([name_key(name) for name in vital_signs()])
+
+
+def _mark_outflow(rows: pd.DataFrame, built_in: pd.DataFrame) -> None:
+    """Marks MIMIC's own irrigation outflow, in place, in a table that subtracts the irrigant."""
+    outflow = built_in.loc[built_in["convert"] == "irrigated", "code"]
+    keys = rows["variable"].map(name_key)
+    subtracts = keys.isin(keys[rows["convert"] == "subtract"])
+    unmarked = subtracts & rows["code"].isin(outflow) & (rows["convert"] == "")
+    rows.loc[unmarked, "convert"] = "irrigated"

@@ -1,35 +1,46 @@
 """Who is in the cohort and what is predicted, whichever database the stays come from."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
-from clinzoo.datasets.cohort import Cohort, Origin
-from clinzoo.datasets.errors import InputError
-from clinzoo.datasets.grid import Grid, check_gap, check_size
-from clinzoo.datasets.icu.items import Items
-from clinzoo.datasets.names import natural_key
+from clinzoo.datasets.cohort import Cohort
+from clinzoo.datasets.grid import Grid, check_size
+from clinzoo.datasets.icu.assembly import assemble
+from clinzoo.datasets.icu.dates import hours_between, is_date_only, latest
+from clinzoo.datasets.icu.doses import UNKNOWN_TIME, first_doses
+from clinzoo.datasets.icu.items import Items, vital_signs
+from clinzoo.datasets.icu.windows import Windows
+from clinzoo.datasets.outcomes import OutcomeRule
+from clinzoo.runtime.errors import InputError, listing
+from clinzoo.runtime.progress import log
 
 LONGEST_HOURS = 600
-# MIMIC-III moves the birth of anyone over 89 back by 300 years. MIMIC-IV writes 91 for them.
-OLDEST = 91
+
+# Takes a rule's name and the stays that meet it, counts them, and returns them.
+Keep = Callable[[str, "pd.Series[bool]"], pd.DataFrame]
 
 
 class Records(Protocol):
-    """What a database must tell."""
+    """What a database must tell. Each method also says, by reason, how many rows it left out."""
 
-    def stays(self) -> pd.DataFrame:
-        """Returns a row a stay: `stay`, `patient`, `start`, `length` in hours, `age` in years,
-        `male`, `careunit`, `admission_type`, `died` and `death` in hours from the start."""
+    def stays(self) -> tuple[pd.DataFrame, Counter[str]]:
+        """Returns a row a stay.
 
-    def first_vasopressor(self, stays: pd.DataFrame) -> "pd.Series[float]":
-        """Returns, by `stay`, the hours from its start to the first dose."""
+        The columns are `stay`, `patient`, `icustay_id`, `start`, `length` in hours, `age` in
+        years, `male`, `careunit`, `admission_type`, whether the patient `died` in hospital, and
+        the times of the patient's `death` and of the hospital's `discharge`.
+        """
 
-    def measurements(self, cases: pd.DataFrame, hours: float) -> pd.DataFrame:
-        """Returns the rows in each case's window as `case`, `hours`, `item` and `value`."""
+    def vasopressors(self) -> tuple[pd.DataFrame, Counter[str]]:
+        """Returns the doses, as `first_doses` takes them."""
+
+    def measurements(self, cases: pd.DataFrame, grid: Grid, vitals: bool) -> Windows:
+        """Returns the rows in each case's window, and with `vitals` which stays are charted."""
 
 
 @dataclass(frozen=True)
@@ -38,15 +49,12 @@ class Task:
 
     outcome: str
     grid: Grid
-    gap_hours: float
+    rule: OutcomeRule
     first_stays: bool
-
-    def __post_init__(self) -> None:
-        check_gap(self.gap_hours)
 
     def cohort(self, records: Records, items: Items) -> Cohort:
         """Applies the rules in order, counting what each leaves, and reads the stays left."""
-        stays = records.stays()
+        stays, ignored = records.stays()
         if (repeated := stays["stay"].duplicated()).any():
             raise InputError(
                 f"Stay {stays['stay'][repeated].iloc[0]} is in the database twice. Look for "
@@ -58,46 +66,108 @@ class Task:
             flow[rule] = int(kept.sum())
             return stays[kept]
 
-        seen = self.grid.hours + self.gap_hours
         if self.first_stays:
             earliest = stays.groupby("patient")["start"].rank(method="first") == 1
             stays = keep("the patient's first stay", earliest)
         stays = keep("adults", stays["age"] >= 18)
-        length = stays["length"].between(seen, LONGEST_HOURS)
-        stays = keep(f"stay of {seen:g} to {LONGEST_HOURS} h", length)
-        if self.outcome == "vasopressor":
-            first = stays["stay"].map(records.first_vasopressor(stays)).astype(float)
-            stays = keep(f"no vasopressor in the first {seen:g} h", ~(first < seen))
-            stays = stays.assign(label=first.notna())
+        stays = self.of_right_length(stays, keep)
+
+        # An ICU stay is often closed hours after the patient died or left.
+        stays = stays.assign(gone=_hours_until_gone(stays))
+        by_vasopressor = self.outcome == "vasopressor"
+        if by_vasopressor:
+            doses, other_rows = records.vasopressors()
+            firsts, other_doses = first_doses(doses, stays)
+            ignored += other_rows + other_doses
+            stays = stays.assign(dose=stays["stay"].map(firsts).astype(float))
+            if (untimed := stays["dose"] == UNKNOWN_TIME).any():
+                stays = keep("no vasopressor at an unknown time", ~untimed)
+            onset = stays["dose"].fillna(np.inf)
         else:
             stays = keep("known outcome", stays["died"].notna())
-            stays = keep(f"alive after {seen:g} h", ~(stays["death"] < seen))
-            stays = stays.assign(label=stays["died"])
-        return assemble(stays, flow, records, items, self.grid)
+            onset = _hours_until_death(stays)
+        stays = stays.assign(onset=onset)
+        stays = self.at_risk(stays, keep)
+
+        check_size(len(stays), self.grid.steps, len(items.variables))
+        windows = records.measurements(stays, self.grid, vitals=by_vasopressor)
+        # Where nothing was charted, no dose on record does not mean that none was given.
+        if by_vasopressor and (windows.charted or items.names_a_vital_sign):
+            stays = keep("a vital sign charted at any time", stays["stay"].isin(windows.charted))
+        elif by_vasopressor:
+            log.warning(
+                "The item table names no vital sign, so a stay without any charting counts as a "
+                "negative case. To leave such stays out, add a row for one of %s.",
+                listing(vital_signs()),
+            )
+        _warn_of_unknown_hours(stays, self.seen)
+        return self.assembled(stays, windows, items, flow, ignored)
+
+    @property
+    def seen(self) -> float:
+        return self.grid.hours + self.rule.gap_hours
+
+    def of_right_length(self, stays: pd.DataFrame, keep: Keep) -> pd.DataFrame:
+        """Applies the rule on a stay's length."""
+        length = stays["length"].between(self.seen, LONGEST_HOURS)
+        return keep(f"stay of {self.seen:g} to {LONGEST_HOURS} h", length)
+
+    def at_risk(self, stays: pd.DataFrame, keep: Keep) -> pd.DataFrame:
+        """Returns the stays that can get a prediction, by their `onset`, each with its `label`."""
+        found = self.rule.apply(self.grid.hours, stays["onset"], stays["gone"])
+        stays = stays.assign(label=found.label, free=found.free, present=found.present)
+        if self.outcome == "vasopressor":
+            keep(f"no vasopressor in the first {self.seen:g} h", stays["free"])
+        is_case = stays["free"] & stays["present"]
+        keep(f"alive and in hospital after {self.seen:g} h", is_case)
+        return stays[is_case]
+
+    def assembled(
+        self,
+        stays: pd.DataFrame,
+        windows: Windows,
+        items: Items,
+        flow: Mapping[str, int],
+        ignored: Counter[str],
+    ) -> Cohort:
+        """Returns the cohort of the stays that are left."""
+        outcome = "a later vasopressor" if self.outcome == "vasopressor" else "death in hospital"
+        return assemble(stays, windows, items, self.grid, flow, ignored, self.rule.words(outcome))
 
 
-def assemble(
-    cases: pd.DataFrame, flow: Mapping[str, int], records: Records, items: Items, grid: Grid
-) -> Cohort:
-    """Returns the cohort of `cases`: rows like those of `Records.stays`, with a `label`."""
-    check_size(len(cases), grid.steps, len(items.variables))
-    ids = cases["stay"].astype(str).tolist()
-    cases = cases.iloc[sorted(range(len(ids)), key=lambda at: natural_key(ids[at]))]
-    cases = cases.assign(case=np.arange(len(cases))).reset_index(drop=True)
-    events, ignored = items.events(records.measurements(cases, grid.hours))
-    series, implausible = grid.fill(events, len(cases), items.variables)
-    static = pd.DataFrame({"age": cases["age"].clip(upper=OLDEST), "gender": cases["male"]})
-    static = static.join(items.statics(cases))
-    return Cohort(
-        ids=cases["stay"].to_numpy(str),
-        patients=cases["patient"].to_numpy(str),
-        series=series,
-        static=static.to_numpy(np.float32, na_value=np.nan),
-        label=cases["label"].to_numpy(np.float32, na_value=np.nan),
-        variables=[variable.name for variable in items.variables],
-        static_names=list(static.columns),
-        step_hours=grid.step_hours,
-        units={variable.name: variable.unit for variable in items.variables} | {"age": "years"},
-        categories={"gender": {"female": 0, "male": 1}},
-        origin=Origin(flow=dict(flow), implausible=implausible, ignored=dict(ignored)),
-    )
+def _hours_until_gone(stays: pd.DataFrame) -> "pd.Series[float]":
+    """Returns the hours by which each patient had certainly died or left the hospital."""
+    death = hours_between(stays["start"], latest(stays["death"]))
+    discharge = hours_between(stays["start"], latest(stays["discharge"]))
+    return pd.concat([death, discharge], axis=1).min(axis=1)
+
+
+def _hours_until_death(stays: pd.DataFrame) -> "pd.Series[float]":
+    """Returns the hours until a death in hospital, and infinity for a survivor.
+
+    A death with neither a time nor a discharge is taken to end the ICU stay.
+    """
+    return stays["gone"].fillna(stays["length"]).where(stays["died"] == 1, np.inf)
+
+
+def _warn_of_unknown_hours(stays: pd.DataFrame, seen: float) -> None:
+    """Warns where a date without a time of day leaves the window's place in doubt."""
+    if is_date_only(stays["start"]).mean() > 0.5:
+        log.warning(
+            "Most ICU admissions have no time of day, so their windows count from midnight. Give "
+            "the admissions their times."
+        )
+    # A death or discharge with a time of day settles the doubt about the other's date.
+    doubtful = pd.Series(False, stays.index)
+    timed = pd.Series(False, stays.index)
+    for times in (stays["death"], stays["discharge"]):
+        doubtful |= is_date_only(times) & (hours_between(stays["start"], times) < seen)
+        on_last_day = hours_between(stays["start"], times.dt.normalize()) < seen
+        timed |= on_last_day & ~is_date_only(times)
+    if len(names := stays.loc[doubtful & ~timed, "stay"]):
+        log.warning(
+            "Stays %s have a death or discharge without a time of day, which may lie within the "
+            "first %g h. They are kept, because their ICU stay is recorded as longer.",
+            listing(names, 3),
+            seen,
+        )

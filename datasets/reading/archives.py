@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
-from clinzoo.datasets.errors import InputError
-from clinzoo.datasets.progress import counted
+from clinzoo.runtime.errors import InputError
+from clinzoo.runtime.progress import counted
 
 Record = TypeVar("Record")
 

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from clinzoo.datasets.errors import InputError
 from clinzoo.datasets.grid import MAX_CELLS
 from clinzoo.datasets.images import SIDES, Images, Pixels
+from clinzoo.runtime.errors import InputError
 
 
 def read_arrays(path: Path, without: str = "") -> dict[str, NDArray[Any]]:

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from clinzoo.datasets.errors import InputError, listing
 from clinzoo.datasets.names import name_key, natural_key
 from clinzoo.datasets.reading.table import MISSING, Table
+from clinzoo.runtime.errors import InputError, listing
 
 MAX_CLASSES = 100
 BINARY = ("0", "1")
-_TRUTH = {
+TRUTH = {
     **dict.fromkeys(["1", "yes", "y", "true", "t"], 1.0),
     **dict.fromkeys(["0", "no", "n", "false", "f"], 0.0),
 }
@@ -21,14 +21,14 @@ _TRUTH = {
 
 def read_labels(table: Table, name: str) -> NDArray[np.float32]:
     """Returns a column of binary labels as 1 and 0, and NaN where a cell is empty."""
-    return _read(table, name, _TRUTH, "is not a binary label. Write 1/0, yes/no or true/false")
+    return _read(table, name, TRUTH, "is not a binary label. Write 1/0, yes/no or true/false")
 
 
 def read_classes(table: Table, name: str, classes: Sequence[str]) -> NDArray[np.float32]:
     """Returns each cell's position among the classes, and NaN where it is empty."""
-    numbers = (
-        _TRUTH if tuple(classes) == BINARY else {name_key(c): i for i, c in enumerate(classes)}
-    )
+    numbers: dict[str, float] = {name_key(name): at for at, name in enumerate(classes)}
+    if sorted(classes) == list(BINARY):
+        numbers = {word: numbers[f"{truth:.0f}"] for word, truth in TRUTH.items()}
     problem = f"is outside the classes {listing(classes)}. Correct it, or leave the cell empty"
     return _read(table, name, numbers, problem)
 
@@ -37,7 +37,7 @@ def find_classes(table: Table, name: str) -> tuple[str, ...]:
     """Returns the classes that a column holds, sorted; for yes and no in any spelling, 0 and 1."""
     cells = level_cells(table, name)
     missing = cells.str.lower().isin(MISSING)
-    if cells[~missing].map(name_key).isin(_TRUTH).all():
+    if cells[~missing].map(name_key).isin(TRUTH).all():
         return BINARY
     # "None" may be a grade, beside "mild" and "severe".
     known = cells[~missing | (cells.str.lower() == "none")]
@@ -50,7 +50,21 @@ def find_classes(table: Table, name: str) -> tuple[str, ...]:
     return tuple(spellings[key] for key in sorted(spellings, key=natural_key))
 
 
-def check_classes(classes: Sequence[str], path: Path) -> None:
+def position_of(positive: str, classes: Sequence[str], path: Path | str) -> int:
+    """Returns which of the classes --positive names."""
+    keys = [name_key(name) for name in classes]
+    key = name_key(positive)
+    if key not in keys and key in TRUTH:
+        key = f"{TRUTH[key]:.0f}"
+    if key not in keys:
+        raise InputError(
+            f"--positive is {positive!r}, and the classes of {path} are {listing(classes)}. Give "
+            "one of them."
+        )
+    return keys.index(key)
+
+
+def check_classes(classes: Sequence[str], path: Path | str) -> None:
     """Refuses fewer than two classes, and one that is named twice."""
     if len(set(map(name_key, classes))) < max(len(classes), 2):
         raise InputError(
@@ -64,9 +78,7 @@ def level_cells(table: Table, name: str) -> "pd.Series[str]":
     return table.distinct(name).str.replace(r"^(-?[0-9]+)[.,]0+$", r"\1", regex=True)
 
 
-def _read(
-    table: Table, name: str, numbers: dict[str, float] | dict[str, int], problem: str
-) -> NDArray[np.float32]:
+def _read(table: Table, name: str, numbers: dict[str, float], problem: str) -> NDArray[np.float32]:
     meanings = dict.fromkeys(MISSING, np.nan) | numbers
     keys = level_cells(table, name).map(name_key)
     table.refuse(table.spread(name, ~keys.isin(meanings)), name, problem)

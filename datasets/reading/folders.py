@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from clinzoo.datasets.errors import InputError, listing
+from clinzoo.runtime.errors import InputError, listing
 
 
 def find_file(

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from clinzoo.datasets.errors import InputError, listing
 from clinzoo.datasets.reading.classes import BINARY, MAX_CLASSES, find_classes, level_cells
 from clinzoo.datasets.reading.table import MISSING, Table
+from clinzoo.runtime.errors import InputError, listing
 
 
 def find_scale(table: Table, names: Sequence[str]) -> tuple[str, ...]:

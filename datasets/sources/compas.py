@@ -8,13 +8,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from clinzoo.datasets.cohort import Cohort, Origin
-from clinzoo.datasets.errors import InputError, listing
 from clinzoo.datasets.reading.arrays import read_arrays
 from clinzoo.datasets.reading.classes import read_labels
 from clinzoo.datasets.reading.folders import find_file
 from clinzoo.datasets.reading.numbers import read_numbers
 from clinzoo.datasets.reading.rows import SUFFIXES
 from clinzoo.datasets.reading.table import read_table
+from clinzoo.runtime.errors import InputError, listing
 
 # What the crowd was shown, less race, which is the group, and the charge, which has 400 codes.
 CROWD_FEATURES = ("sex", "age", "juv_fel_count", "juv_misd_count", "priors_count", "charge_degree")
@@ -52,7 +52,12 @@ def load_madras(path: Path) -> Cohort:
         expert=(both("ydm").ravel() > 0.5).astype(np.float32),
         groups=groups,
         split=split.astype(str),
-        origin=Origin(source=str(path), flow={"defendants": len(split)}, simulated_expert=True),
+        origin=Origin(
+            source=str(path),
+            flow={"defendants": len(split)},
+            simulated_expert=True,
+            outcome="recidivism",
+        ),
     )
 
 
@@ -90,5 +95,5 @@ def load_crowd(path: Path, *, crowd: Literal["one", "majority"] = "one") -> Coho
             "sex": {"male": 0, "female": 1},
             "charge_degree": {"misdemeanour": 0, "felony": 1},
         },
-        origin=Origin(source=str(path), flow={"defendants": len(people)}),
+        origin=Origin(source=str(path), flow={"defendants": len(people)}, outcome="two_year_recid"),
     )

@@ -14,23 +14,24 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from clinzoo.datasets.cohort import Cohort, Origin
-from clinzoo.datasets.errors import InputError, flag, listing
 from clinzoo.datasets.images import SIDES
 from clinzoo.datasets.names import name_key, natural_key
 from clinzoo.datasets.options import IfPresent
-from clinzoo.datasets.progress import log
 from clinzoo.datasets.reading import pictures, rows
 from clinzoo.datasets.reading.cases import read_groups, read_patients, read_split
 from clinzoo.datasets.reading.classes import BINARY, check_classes, read_classes
 from clinzoo.datasets.reading.grades import count_votes, find_scale
 from clinzoo.datasets.reading.table import Table, read_table
 from clinzoo.datasets.votes import majority, reference
+from clinzoo.runtime.errors import InputError, flag, listing
+from clinzoo.runtime.progress import log
 
 
 def load(
     path: Path,
     *,
     image_size: int = 128,
+    image_bits: int | None = None,
     image_column: str = IfPresent("image"),
     patient_column: str = IfPresent("patient"),
     rater_column: str = IfPresent("rater"),
@@ -43,12 +44,16 @@ def load(
     """Reads a folder, or a table and the folder around it. Without a table, there are no grades."""
     if image_size not in SIDES:
         raise InputError(f"--image-size is {image_size}. Give {SIDES[0]} to {SIDES[-1]}.")
+    if image_bits is not None and image_bits not in range(8, 17):
+        raise InputError(f"--image-bits is {image_bits}. Give 8 to 16.")
     folder = path if path.is_dir() else path.parent
     files = _image_files(folder)
     if (sheet := _find_table(path)) is None:
         return Cohort(
             ids=np.array(files),
-            images=pictures.read_pictures([folder / file for file in files], image_size),
+            images=pictures.read_pictures(
+                [folder / file for file in files], image_size, image_bits
+            ),
             label=np.full(len(files), np.nan, np.float32),
             origin=Origin(flow={"images": len(files)}, labels_from=f"a table of grades in {path}"),
         )
@@ -99,10 +104,12 @@ def load(
         if is_expert.any()
         else None,
         class_names=classes,
-        images=pictures.read_pictures([folder / files[at] for at in used], image_size),
+        images=pictures.read_pictures([folder / files[at] for at in used], image_size, image_bits),
         origin=Origin(
             options={"classes": list(classes)},
             flow={"image files": len(files), "named in the table": len(used)},
+            ignored=table.skipped,
+            outcome=table.header(graded[0]) if graded else "",
             labels_from=f"the column {grade_column!r} of {sheet}, or pass --grade-column",
         ),
     )

@@ -5,12 +5,12 @@ from pathlib import Path
 from clinzoo.datasets.cohort import Cohort
 from clinzoo.datasets.reading.folders import find_file
 from clinzoo.datasets.reading.rows import SUFFIXES
-from clinzoo.datasets.sources import table
+from clinzoo.datasets.sources import case_table
 
 
 def load(path: Path) -> Cohort:
     """Reads the table `nodules`, with one row a nodule and up to four grades."""
-    return table.load(
+    return case_table.load(
         path if path.is_file() else find_file(path, "nodules", SUFFIXES),
         id_column="nodule_id",
         patient_column="patient_id",

@@ -1,20 +1,28 @@
 """A dataset in the Medical Event Data Standard: the ICU tasks, or the cases of a label file."""
 
+from collections import Counter
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from clinzoo.datasets.cohort import Cohort
-from clinzoo.datasets.errors import InputError, listing
-from clinzoo.datasets.grid import Grid, check_gap
+from clinzoo.datasets.grid import Grid, check_size
+from clinzoo.datasets.icu.assembly import assemble
 from clinzoo.datasets.icu.database import Scan, query
 from clinzoo.datasets.icu.items import Items
-from clinzoo.datasets.icu.task import Task, assemble
+from clinzoo.datasets.icu.rolling import RollingTask
+from clinzoo.datasets.icu.task import Task
+from clinzoo.datasets.outcomes import OutcomeRule
+from clinzoo.datasets.reading.classes import TRUTH
 from clinzoo.datasets.sources.meds_records import Meds, parquet_files
+from clinzoo.runtime.errors import InputError, listing
 
 _SPLITS = {"train": "train", "tuning": "validation", "held_out": "test"}
+# The standard's columns for a label. The first that holds any value is read.
+_LABELS = ("boolean_value", "integer_value", "float_value", "categorical_value")
 
 
 def load(
@@ -24,6 +32,8 @@ def load(
     hours: float = 6,
     step_hours: float = 1,
     gap_hours: float = 0,
+    horizon: float | None = None,
+    rolling: bool | None = None,
     first_stays: bool = False,
     labels: str | None = None,
     items: str | None = None,
@@ -31,39 +41,67 @@ def load(
 ) -> Cohort:
     """Extracts a task's cohort, or with `labels` the window before each prediction time."""
     grid, table = Grid(hours, step_hours), Items.read(items, variables)
+    rule = OutcomeRule(gap_hours, horizon)
     records = Meds(path, table)
     if labels is None:
-        cohort = Task(task, grid, gap_hours, first_stays).cohort(records, table)
-    elif task != "vasopressor" or first_stays:
+        kind = RollingTask if rolling else Task
+        cohort = kind(task, grid, rule, first_stays).cohort(records, table)
+    elif task != "vasopressor" or first_stays or horizon or rolling:
         raise InputError(
-            "--labels gives the cases and their outcome. Leave out --task and --first-stays."
+            "--labels gives the cases and their outcome. Leave out --task, --first-stays, "
+            "--horizon and --rolling."
         )
     else:
-        check_gap(gap_hours)
-        cases = _labelled(Path(labels), hours + gap_hours)
-        flow = {"rows of the label file": len(cases)}
-        cases = records.with_people(cases[cases["patient"].isin(records.subjects)])
-        cohort = assemble(
-            cases, flow | {"subject is in the data": len(cases)}, records, table, grid
-        )
+        cohort = _at_prediction_times(Path(labels), records, table, grid, gap_hours)
     return _with_splits(cohort, path)
 
 
-def _labelled(path: Path, hours_before: float) -> pd.DataFrame:
-    columns = {"subject_id": "BIGINT", "prediction_time": "TIMESTAMP", "boolean_value": "BOOLEAN"}
-    cases = query(
-        """SELECT DISTINCT subject_id || '@' || replace(prediction_time::VARCHAR, ' ', 'T') AS stay,
-            subject_id AS patient, boolean_value::DOUBLE AS label,
-            prediction_time - to_microseconds(($before * 3.6e9)::BIGINT) AS start
-        FROM {scan}""",
-        Scan.of(parquet_files(path) if path.is_dir() else [path], columns, ["boolean_value"]),
-        before=hours_before,
-    )
-    if cases["stay"].isna().any():
-        raise InputError(f"{path} has rows without a subject_id or prediction_time. Remove them.")
+load_stays = partial(load, rolling=True, hours=24)
+
+
+def _at_prediction_times(
+    path: Path, records: Meds, items: Items, grid: Grid, gap_hours: float
+) -> Cohort:
+    rows = _read_labels(path, grid.hours + gap_hours)
+    cases = rows.drop_duplicates()
     if (twice := cases["stay"].duplicated()).any():
         raise InputError(f"{path} has two labels for {listing(cases['stay'][twice], 3)}. Keep one.")
-    return cases
+    flow = {"rows of the label file": len(rows)}
+    if len(cases) < len(rows):
+        flow["no copy of another row"] = len(cases)
+    cases = records.landmarks.with_people(cases[cases["patient"].isin(records.subjects)])
+    flow["subject is in the data"] = len(cases)
+    check_size(len(cases), grid.steps, len(items.variables))
+    windows = records.measurements_until(cases, grid)
+    cohort = assemble(cases, windows, items, grid, flow, Counter(), "the label file's value")
+    labels_from = f"the label file's column {_LABELS[0]} or {_LABELS[1]}"
+    return replace(cohort, origin=replace(cohort.origin, labels_from=labels_from))
+
+
+def _read_labels(path: Path, hours_before: float) -> pd.DataFrame:
+    """Returns each row's `stay`, `patient`, `label`, and the `start` of its window."""
+    columns = {"subject_id": "BIGINT", "prediction_time": "TIMESTAMP"}
+    columns |= dict.fromkeys(_LABELS, "VARCHAR")
+    rows = query(
+        f"""SELECT subject_id || '@' || replace(prediction_time::VARCHAR, ' ', 'T') AS stay,
+            subject_id AS patient, prediction_time - to_microseconds($before) AS start,
+            {", ".join(_LABELS)}
+        FROM {{scan}}""",
+        Scan.of(parquet_files(path) if path.is_dir() else [path], columns, _LABELS),
+        before=round(hours_before * 3.6e9),
+    )
+    if rows["stay"].isna().any():
+        raise InputError(f"{path} has rows without a subject_id or prediction_time. Remove them.")
+    column = next((name for name in _LABELS if rows[name].notna().any()), _LABELS[0])
+    cells = rows[column].dropna().astype(str).str.lower().str.removesuffix(".0")
+    cells = cells[cells != "nan"]
+    if len(others := cells[~cells.isin(TRUTH)]):
+        raise InputError(
+            f"{path}, column {column!r} holds {listing(others.unique(), 3)}, and a MEDS label must "
+            "be true or false, or 1 or 0. Add a column boolean_value that says which rows are "
+            "positive."
+        )
+    return rows[["stay", "patient", "start"]].assign(label=cells.map(TRUTH).astype(float))
 
 
 def _with_splits(cohort: Cohort, folder: Path) -> Cohort:

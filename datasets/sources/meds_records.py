@@ -1,31 +1,28 @@
 """Stays, doses and measurements out of a MEDS dataset's one stream of events."""
 
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from clinzoo.datasets.errors import InputError, listing
+from clinzoo.datasets.grid import Grid
 from clinzoo.datasets.icu.database import Scan, query
 from clinzoo.datasets.icu.items import LANDMARKS, VASOPRESSOR, Items
+from clinzoo.datasets.icu.meds_codes import match_codes
+from clinzoo.datasets.icu.meds_stays import Landmarks
+from clinzoo.datasets.icu.windows import Windows, read_windows
+from clinzoo.runtime.errors import InputError, listing
+from clinzoo.runtime.progress import log
 
-# How the MEDS form of MIMIC-IV spells the item ids of each table.
-_PREFIXES = {
-    "chartevents": "LAB//",
-    "labevents": "LAB//",
-    "outputevents": "SUBJECT_FLUID_OUTPUT//",
-    "inputevents": "INFUSION_START//",
-    "meds": "",
-}
 _COLUMNS = {
     "subject_id": "BIGINT",
     "time": "TIMESTAMP",
     "code": "VARCHAR",
     "numeric_value": "DOUBLE",
     "icustay_id": "BIGINT",
+    "hadm_id": "VARCHAR",
 }
-# Where events name no stay, a dose this long before an ICU admission belongs to it.
-_LEAD_HOURS = 24
 
 
 def parquet_files(folder: Path) -> list[Path]:
@@ -41,115 +38,109 @@ def parquet_files(folder: Path) -> list[Path]:
 
 
 class Meds:
-    """The `Records` of a MEDS dataset. A listed code also stands for longer ones: A for A//B."""
+    """The `Records` of a MEDS dataset."""
 
     def __init__(self, folder: Path, items: Items) -> None:
         self.folder = folder
-        self.scan = Scan.of(parquet_files(folder / "data"), _COLUMNS, optional=["icustay_id"])
-        rows = items.rows[items.rows["table"].isin(_PREFIXES)]
-        rows = rows.assign(item=rows.index, stem=rows["table"].map(_PREFIXES) + rows["code"])
-        usual = [
-            (n, code, -1, -1) for n, code in LANDMARKS.items() if n not in set(rows["variable"])
-        ]
-        rows = pd.concat(
-            [rows, pd.DataFrame(usual, columns=["variable", "stem", "item", "position"])]
-        )
+        shards = parquet_files(folder / "data")
+        self.scan = Scan.of(shards, _COLUMNS, optional=["icustay_id", "hadm_id"])
         summary = query(
             "SELECT list(DISTINCT code), list(DISTINCT subject_id) FROM {scan}", self.scan, "codes"
         )
         codes, self.subjects = (
             pd.Series(column).explode().dropna() for _, column in summary.items()
         )
-        stems = [
-            (code, "//".join(code.split("//")[:length]))
-            for code in codes
-            for length in range(1, code.count("//") + 2)
-        ]
-        self.codes = pd.DataFrame(stems, columns=["code", "stem"]).merge(
-            rows[["stem", "variable", "item", "position"]]
-        )
+        self.codes = match_codes(codes, items)
         if not (self.codes["position"] >= 0).any():
             raise InputError(
                 f"No code in {folder} is a variable's in the item table. Pass --items with a table "
                 f"of `variable,code`. The dataset's codes include {listing(sorted(codes), 5)}."
             )
-        self.landmarks = query(
-            """SELECT DISTINCT subject_id AS patient, time, variable, icustay_id,
+        of_landmarks = self.codes.loc[self.codes["variable"].isin(LANDMARKS), ["code", "variable"]]
+        rows = query(
+            """SELECT DISTINCT subject_id AS patient, time, variable, icustay_id, hadm_id,
                 split_part(code, '//', 2) AS detail
             FROM {scan} JOIN codes USING (code) ORDER BY ALL""",
             self.scan,
             "stays",
-            codes=self.codes.loc[
-                self.codes["variable"].isin(LANDMARKS), ["code", "variable"]
-            ].astype(object),
+            codes=of_landmarks.astype(object),
         )
+        self.landmarks = Landmarks(rows)
 
-    def stays(self) -> pd.DataFrame:
+    def stays(self) -> tuple[pd.DataFrame, Counter[str]]:
         for needed in ("icu_admission", "icu_discharge", "birth"):
             self._require(needed)
-        stays = self._events("icu_admission").rename(
-            columns={"time": "start", "detail": "careunit"}
-        )
-        unnamed = stays["patient"].astype(str) + stays["start"].dt.strftime("@%Y-%m-%dT%H:%M:%S")
-        stays["stay"] = stays["icustay_id"].astype("Int64").astype(str).fillna(unnamed)
-        end = self._nearest(stays, stays["start"], "icu_discharge", "forward")["time"]
-        discharge = self._nearest(stays, stays["start"], "hospital_discharge", "forward")["time"]
-        # The hospital's admission is sometimes recorded a little after the ICU's.
-        before = discharge.fillna(stays["start"])
-        admission = self._nearest(stays, before, "hospital_admission", "backward")
-        # A death's time is often only its date, so a discharge that says "died" is trusted first.
-        kind = "hospital_death" if len(self._events("hospital_death")) else "death"
-        death = stays["patient"].map(self._events(kind).groupby("patient")["time"].min().to_dict())
-        death = pd.to_datetime(death)
-        return self.with_people(stays).assign(
-            length=(end - stays["start"]).dt.total_seconds() / 3600,
-            admission_type=admission["detail"],
-            died=(death <= discharge).astype(float).where(discharge.notna()),
-            death=((death - stays["start"]).dt.total_seconds() / 3600).where(death <= discharge),
-        )
+        untimed = {
+            "of births, deaths, admissions or discharges without a time": self.landmarks.untimed()
+        }
+        return self.landmarks.stays(), Counter(untimed)
 
-    def with_people(self, cases: pd.DataFrame) -> pd.DataFrame:
-        """Adds the `age` at the `start`, in whole years, and `male`."""
-        births = self._events("birth").groupby("patient")["time"].min().to_dict()
-        birth, start = pd.to_datetime(cases["patient"].map(births)).dt, cases["start"].dt
-        birthday_ahead = start.month * 100 + start.day < birth.month * 100 + birth.day
-        sexes = self.landmarks[self.landmarks["variable"].isin(("male", "female"))]
-        male = (sexes["variable"] == "male").groupby(sexes["patient"]).first().astype(float)
-        return cases.assign(
-            age=start.year - birth.year - birthday_ahead, male=cases["patient"].map(male)
-        )
-
-    def first_vasopressor(self, stays: pd.DataFrame) -> "pd.Series[float]":
+    def vasopressors(self) -> tuple[pd.DataFrame, Counter[str]]:
         self._require(VASOPRESSOR)
-        firsts = query(
-            """SELECT stay, min(hours(start, time)) AS hours
-            FROM {scan} e JOIN codes USING (code) JOIN stays s ON patient = subject_id
-            WHERE numeric_value > 0
-                AND coalesce(
-                    e.icustay_id = s.icustay_id, hours(start, time) BETWEEN -$lead AND length)
-            GROUP BY stay""",
+        drugs = self.codes[self.codes["variable"] == VASOPRESSOR]
+        events = query(
+            """SELECT subject_id AS patient, icustay_id, time, code, item, ends_infusion,
+                numeric_value AS value
+            FROM {scan} JOIN codes USING (code) WHERE subject_id IS NOT NULL ORDER BY time""",
             self.scan,
             "vasopressors",
-            codes=self.codes.loc[self.codes["variable"] == VASOPRESSOR, ["code"]],
-            stays=stays[["stay", "patient", "start", "length", "icustay_id"]],
-            lead=_LEAD_HOURS,
+            codes=drugs[["code", "item", "ends_infusion"]],
         )
-        return firsts.set_index("stay")["hours"]
+        amount = _amounts(events)
+        unmeasured = events["value"].isna() & amount.isna() & ~events["ends_infusion"]
+        if unmeasured.any():
+            log.warning(
+                "%s vasopressor events have no numeric_value, and count as doses. If one of their "
+                "codes (%s) means that no drug was given, list longer codes in --items.",
+                f"{unmeasured.sum():,}",
+                listing(sorted(events["code"][unmeasured].unique()), 5),
+            )
+        return events.assign(given=(events["value"] > 0) | (amount > 0) | unmeasured), Counter()
 
-    def measurements(self, cases: pd.DataFrame, hours: float) -> pd.DataFrame:
-        return query(
-            """SELECT "case", hours(start, time) AS hours, item, numeric_value AS value
-            FROM {scan} e JOIN codes USING (code) JOIN cases c ON patient = subject_id
-            WHERE time >= start AND hours(start, time) < $hours
-                AND coalesce(e.icustay_id = c.icustay_id, true)""",
+    def measurements(self, cases: pd.DataFrame, grid: Grid, vitals: bool) -> Windows:
+        windows = self._windows(cases, grid, closed=False)
+        return replace(windows, charted=self._charted(cases) if vitals else set())
+
+    def measurements_until(self, cases: pd.DataFrame, grid: Grid) -> Windows:
+        """Returns the rows of windows that include their last moment, as a prediction's does."""
+        windows = self._windows(cases.assign(icustay_id=float("nan")), grid, closed=True)
+        # That moment would open a further step, so it is moved just inside the last one.
+        last = grid.hours - grid.step_hours * 1e-8
+        return replace(windows, rows=windows.rows.assign(hours=windows.rows["hours"].clip(0, last)))
+
+    def _windows(self, cases: pd.DataFrame, grid: Grid, closed: bool) -> Windows:
+        measured = self.codes[self.codes["position"] >= 0]
+        # Landmarks and doses are read and counted elsewhere.
+        others = self.codes[self.codes["variable"].isin((VASOPRESSOR, *LANDMARKS))]
+        return read_windows(
+            """SELECT code AS key, subject_id AS owner, icustay_id, time, numeric_value AS value,
+                false AS wrong, NULL::TIMESTAMP AS stored
+            FROM {scan} ANTI JOIN others USING (code)""",
             self.scan,
-            "measurements",
-            codes=self.codes.loc[self.codes["position"] >= 0, ["code", "item"]],
-            cases=cases[["case", "patient", "start"]].assign(
-                icustay_id=cases.get("icustay_id", np.nan)
-            ),
-            hours=hours,
+            measured.rename(columns={"code": "key"}),
+            cases.assign(owner=cases["patient"]),
+            grid.hours,
+            closed=closed,
+            others=others.loc[~others["code"].isin(measured["code"]), ["code"]].astype("category"),
         )
+
+    def _charted(self, stays: pd.DataFrame) -> set[str]:
+        """Returns the stays that have a vital sign with their id, or else within their time."""
+        vitals = self.codes.loc[self.codes["vital"], ["code"]]
+        if vitals.empty or stays.empty:
+            return set()
+        charted = query(
+            """SELECT DISTINCT stay
+            FROM {scan} e JOIN codes USING (code) JOIN stays s ON patient = subject_id
+            WHERE NOT isnan(numeric_value)
+                AND coalesce(e.icustay_id = s.icustay_id, hours(start, time) BETWEEN 0 AND length)
+            """,
+            self.scan,
+            "vital signs",
+            codes=vitals,
+            stays=stays[["stay", "patient", "start", "length", "icustay_id"]],
+        )
+        return set(charted["stay"])
 
     def _require(self, variable: str) -> None:
         if variable not in set(self.codes["variable"]):
@@ -158,23 +149,13 @@ class Meds:
                 "`variable,code` with --items, or give the cases and their outcome with --labels."
             )
 
-    def _events(self, variable: str) -> pd.DataFrame:
-        events = self.landmarks[self.landmarks["variable"] == variable].dropna(subset="time")
-        return events.drop(columns="variable").reset_index(drop=True)
 
-    def _nearest(
-        self, stays: pd.DataFrame, times: "pd.Series[pd.Timestamp]", variable: str, direction: str
-    ) -> pd.DataFrame:
-        """For each stay, its patient's first such event after the time, or last one before it."""
-        asked = stays[["patient"]].assign(at=times).sort_values("at")
-        events = self._events(variable).sort_values("time")
-        found = pd.merge_asof(
-            asked,
-            events,
-            left_on="at",
-            right_on="time",
-            by="patient",
-            direction="forward" if direction == "forward" else "backward",
-            allow_exact_matches=direction != "forward",
-        )
-        return found.set_index(asked.index).sort_index()
+def _amounts(events: pd.DataFrame) -> "pd.Series[float]":
+    """Returns, for each event in order of time, the amount at the end of its infusion.
+
+    A start carries the rate, which a bolus lacks. Only the end says how much was given.
+    """
+    timed = events.dropna(subset="time")[["patient", "item", "time", "value", "ends_infusion"]]
+    ends = timed[timed["ends_infusion"]].rename(columns={"value": "amount"})
+    paired = pd.merge_asof(timed, ends, on="time", by=["patient", "item"], direction="forward")
+    return paired["amount"].set_axis(timed.index).reindex(events.index)

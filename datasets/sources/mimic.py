@@ -1,5 +1,6 @@
 """MIMIC-III and MIMIC-IV, read in place from the folder as downloaded."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -8,12 +9,16 @@ from pathlib import Path
 import pandas as pd
 
 from clinzoo.datasets.cohort import Cohort
-from clinzoo.datasets.errors import InputError
 from clinzoo.datasets.grid import Grid
 from clinzoo.datasets.icu.database import Scan, query
 from clinzoo.datasets.icu.items import MEASURED_IN, VASOPRESSOR, Items
+from clinzoo.datasets.icu.rolling import RollingTask
 from clinzoo.datasets.icu.task import Task
+from clinzoo.datasets.icu.windows import OTHER_ITEMS, Windows, read_windows
+from clinzoo.datasets.outcomes import OutcomeRule
 from clinzoo.datasets.reading.folders import find_file
+from clinzoo.runtime.errors import InputError
+from clinzoo.runtime.progress import log
 
 _SUFFIXES = (".parquet", ".csv", ".csv.gz")  # of one table's copies, the fastest is read
 _ID, _NUMBER, _TEXT, _TIME = "BIGINT", "DOUBLE", "VARCHAR", "TIMESTAMP"
@@ -54,18 +59,27 @@ def load(
     hours: float = 6,
     step_hours: float = 1,
     gap_hours: float = 0,
+    horizon: float | None = None,
+    rolling: bool | None = None,
     first_stays: bool = False,
     stored_in_window: bool = False,
     items: str | None = None,
     variables: str | None = None,
 ) -> Cohort:
     """Extracts a task's cohort."""
-    chosen = Task(task, Grid(hours, step_hours), gap_hours, first_stays)
+    if rolling and stored_in_window:
+        raise InputError(
+            "--stored-in-window is about one window a stay. Leave out that, or --rolling."
+        )
+    kind = RollingTask if rolling else Task
+    chosen = kind(task, Grid(hours, step_hours), OutcomeRule(gap_hours, horizon), first_stays)
     table = Items.read(items, variables)
     return chosen.cohort(Mimic(version, path, table, stored_in_window), table)
 
 
 load_mimic3, load_mimic4 = partial(load, MIMIC3), partial(load, MIMIC4)
+load_mimic3_stays = partial(load_mimic3, rolling=True, hours=24)
+load_mimic4_stays = partial(load_mimic4, rolling=True, hours=24)
 
 
 class Mimic:
@@ -76,7 +90,8 @@ class Mimic:
     ) -> None:
         self.version, self.folder, self.stored_in_window = version, folder, stored_in_window
         rows = items.rows[items.rows["table"].isin((*MEASURED_IN, "inputevents"))]
-        self.items = rows.assign(item=rows.index, itemid=rows["code"].astype(int))
+        self.items = rows.assign(item=rows.index, key=rows["code"].astype(int))
+        self.vitals = items.vitals.loc[items.vitals["table"] == "chartevents", "code"].astype(int)
         self.stay_table = self._scan(
             "icustays",
             {version.stay: _ID, "subject_id": _ID, "hadm_id": _ID, "first_careunit": _TEXT}
@@ -90,102 +105,151 @@ class Mimic:
             )
         self.measured = {name: self._measured(name) for name in MEASURED_IN if name in wanted}
 
-    def stays(self) -> pd.DataFrame:
+    def stays(self) -> tuple[pd.DataFrame, Counter[str]]:
         version = self.version
         people = self._scan(
-            "patients", {"subject_id": _ID, "gender": _TEXT, **version.birth_columns}
+            "patients",
+            {"subject_id": _ID, "gender": _TEXT, "dod": _TIME, **version.birth_columns},
+            optional=["dod"],
         )
         admissions = self._scan(
             "admissions",
-            {
-                "hadm_id": _ID,
-                "admission_type": _TEXT,
-                "deathtime": _TIME,
-                "hospital_expire_flag": _ID,
-            },
+            {"hadm_id": _ID, "subject_id": _ID, "admission_type": _TEXT}
+            | {"deathtime": _TIME, "dischtime": _TIME, "hospital_expire_flag": _ID},
+            optional=["subject_id", "dischtime"],
         )
-        return query(
-            f"""SELECT {version.stay} AS stay, subject_id AS patient, intime AS start,
-                hours(intime, outtime) AS length,
+        # An organ donor gets a further admission after death, so all of a patient's are searched.
+        stays = query(
+            f"""SELECT {version.stay} AS stay, {version.stay} AS icustay_id,
+                subject_id AS patient, intime AS start, hours(intime, outtime) AS length,
                 date_sub('year', {version.birth}::TIMESTAMP, intime)::DOUBLE AS age,
                 CASE upper(gender) WHEN 'M' THEN 1.0 WHEN 'F' THEN 0.0 END::DOUBLE AS male,
                 first_careunit AS careunit, admission_type,
-                hospital_expire_flag::DOUBLE AS died, hours(intime, deathtime) AS death
-            FROM {{scan}} LEFT JOIN people USING (subject_id) LEFT JOIN admissions USING (hadm_id)
-            WHERE {version.stay} IS NOT NULL ORDER BY stay""",
+                if(deathtime IS NULL, hospital_expire_flag, 1)::DOUBLE AS died,
+                coalesce(first_death, deathtime, dod) AS death, dischtime AS discharge
+            FROM {{scan}} LEFT JOIN people USING (subject_id)
+                LEFT JOIN (SELECT * EXCLUDE (subject_id) FROM admissions) USING (hadm_id)
+                LEFT JOIN (
+                    SELECT subject_id, min(deathtime) AS first_death FROM admissions GROUP BY ALL
+                ) USING (subject_id)
+            ORDER BY stay""",
             self.stay_table,
             people=query("FROM {scan}", people),
             admissions=query("FROM {scan}", admissions),
         )
+        unnamed = stays["stay"].isna()
+        ignored = Counter({"of ICU stays without an id": int(unnamed.sum())})
+        return stays[~unnamed].astype({"stay": int, "icustay_id": int}), ignored
 
-    def first_vasopressor(self, stays: pd.DataFrame) -> "pd.Series[float]":
+    def vasopressors(self) -> tuple[pd.DataFrame, Counter[str]]:
         stay = self.version.stay
         drugs = self.items[self.items["variable"] == VASOPRESSOR]
         if drugs.empty:
             raise InputError(
                 "The item table has no `vasopressor` rows. Add them, or pick another --task."
             )
-        firsts = []
-        for table, time in self.version.infusions.items():
-            columns = {stay: _ID, "itemid": _ID, time: _TIME, "rate": _NUMBER, "amount": _NUMBER}
-            # CareVue, which has only a charttime, has no orders that could be rewritten.
-            optional = ["statusdescription"] if time == "charttime" else []
-            firsts.append(
-                query(
-                    f"""SELECT stay, min(hours(start, {time})) AS hours
-                    FROM {{scan}} JOIN drugs USING (itemid) JOIN stays ON stay = {stay}
-                    WHERE (rate > 0 OR in_amount AND amount > 0)
-                        AND lower(statusdescription) IS DISTINCT FROM 'rewritten'
-                    GROUP BY stay""",
-                    self._scan(table, columns | {"statusdescription": _TEXT}, optional),
-                    drugs=drugs[["itemid"]].assign(in_amount=drugs["convert"] == "amount"),
-                    stays=stays[["stay", "start"]],
-                )
-            )
-        return pd.concat(firsts).groupby("stay")["hours"].min()
-
-    def measurements(self, cases: pd.DataFrame, hours: float) -> pd.DataFrame:
         found = []
-        for table, scan in self.measured.items():
-            # A laboratory result has no stay, so it goes by its patient and time.
-            owner = (
-                "patient = subject_id" if table == "labevents" else f"stay = {self.version.stay}"
-            )
-            conditions = ["charttime >= start", "hours(start, charttime) < $hours"]
-            if error := self.version.errors.get(table):
-                conditions.append(f"{error} IS DISTINCT FROM 1")
-            if self.stored_in_window:
-                conditions.append("coalesce(hours(start, storetime), 0) < $hours")
-            items = self.items[(self.items["table"] == table) & (self.items["position"] >= 0)]
+        for table, time in self.version.infusions.items():
+            columns = {stay: _ID, "subject_id": _ID, "itemid": _ID, time: _TIME}
+            columns |= {"rate": _NUMBER, "amount": _NUMBER, "statusdescription": _TEXT}
+            # CareVue, which has only a charttime, has no orders that could be rewritten.
+            optional = ["subject_id", *(["statusdescription"] if time == "charttime" else [])]
+            # CareVue charts rates and amounts in separate rows, and a bolus has no rate at all.
+            # The rows of all other items form one group, of which only the size is needed.
             found.append(
                 query(
-                    f"""SELECT "case"::INTEGER AS "case", hours(start, charttime) AS hours,
-                        item::INTEGER AS item, {_value(table)} AS value
-                    FROM {{scan}} JOIN items USING (itemid) JOIN cases ON {owner}
-                    WHERE {" AND ".join(conditions)}""",
-                    scan,
-                    items=items[["item", "itemid"]],
-                    cases=cases[["case", "stay", "patient", "start"]],
-                    hours=hours,
+                    f"""SELECT key IS NOT NULL AS is_dose, count(*) AS copies,
+                        if(key IS NULL, NULL, subject_id) AS patient,
+                        if(key IS NULL, NULL, {stay}) AS icustay_id,
+                        if(key IS NULL, NULL, {time}) AS time,
+                        coalesce(rate > 0 OR amount > 0, false)
+                            AND lower(statusdescription) IS DISTINCT FROM 'rewritten' AS given
+                    FROM {{scan}} LEFT JOIN drugs ON key = itemid GROUP BY ALL""",
+                    self._scan(table, columns, optional),
+                    "vasopressors",
+                    drugs=drugs[["key"]].drop_duplicates(),
                 )
             )
-        return pd.concat(found, ignore_index=True)
+        groups = pd.concat(found, ignore_index=True)
+        doses = groups[groups["is_dose"]]
+        others = int(groups.loc[~groups["is_dose"], "copies"].sum())
+        return doses.loc[doses.index.repeat(doses["copies"])], Counter({OTHER_ITEMS: others})
+
+    def measurements(self, cases: pd.DataFrame, grid: Grid, vitals: bool) -> Windows:
+        scans = dict(self.measured)
+        if vitals and "chartevents" not in scans and self._has("chartevents"):
+            scans["chartevents"] = self._measured("chartevents")
+        found = {table: self._windows(table, scan, cases, grid) for table, scan in scans.items()}
+        return Windows(
+            rows=pd.concat([windows.rows for windows in found.values()], ignore_index=True),
+            charted=found["chartevents"].charted if "chartevents" in found else set(),
+            ignored=sum((windows.ignored for windows in found.values()), Counter()),
+        )
+
+    def _windows(self, table: str, scan: Scan, cases: pd.DataFrame, grid: Grid) -> Windows:
+        items = self.items[(self.items["table"] == table) & (self.items["position"] >= 0)]
+        if table == "chartevents":
+            unread = self.vitals[~self.vitals.isin(items["key"])]
+            items = pd.concat([items, pd.DataFrame({"key": unread, "item": -1})])
+        error = self.version.errors.get(table, "0")
+        stored = "storetime" if self.stored_in_window else "NULL::TIMESTAMP"
+        windows = read_windows(
+            f"""SELECT itemid AS key, {self._owner(table)} AS owner, NULL::BIGINT AS icustay_id,
+                charttime AS time, {_value(table)} AS value,
+                {error} IS NOT DISTINCT FROM 1 AS wrong, {stored} AS stored
+            FROM {{scan}}""",
+            scan,
+            items.assign(vital=items["key"].isin(self.vitals)),
+            cases.assign(owner=cases["patient" if table == "labevents" else "stay"]),
+            grid.hours,
+        )
+        if self.stored_in_window and table in self.measured:
+            _warn_of_missing_storetime(scan, windows.rows)
+        return windows
+
+    def _owner(self, table: str) -> str:
+        # A laboratory result has no stay, so it goes by its patient and time.
+        return "subject_id" if table == "labevents" else self.version.stay
 
     def _measured(self, table: str) -> Scan:
-        owner = "subject_id" if table == "labevents" else self.version.stay
-        columns = {owner: _ID, "itemid": _ID, "charttime": _TIME, _value(table): _NUMBER}
+        columns = {self._owner(table): _ID, "itemid": _ID, "charttime": _TIME}
+        columns[_value(table)] = _NUMBER
         if error := self.version.errors.get(table):
             columns[error] = _NUMBER
         if self.stored_in_window:
             columns["storetime"] = _TIME
         return self._scan(table, columns, optional=["storetime"])
 
+    def _has(self, table: str) -> bool:
+        try:
+            self._find(table)
+        except InputError:
+            return False
+        return True
+
+    def _find(self, table: str) -> Path:
+        subfolders = ("icu", "hosp", "core")
+        return find_file(self.folder, table, _SUFFIXES, subfolders=subfolders, copies=True)
+
     def _scan(self, table: str, columns: Mapping[str, str], optional: Sequence[str] = ()) -> Scan:
-        file = find_file(
-            self.folder, table, _SUFFIXES, subfolders=("icu", "hosp", "core"), copies=True
-        )
-        return Scan.of([file], columns, optional)
+        return Scan.of([self._find(table)], columns, optional)
 
 
 def _value(table: str) -> str:
     return "value" if table == "outputevents" else "valuenum"
+
+
+def _warn_of_missing_storetime(scan: Scan, rows: pd.DataFrame) -> None:
+    if "storetime" in scan.absent:
+        log.warning(
+            "--stored-in-window does nothing for %s, which has no storetime. Its values are kept, "
+            "though a laboratory result may have come back after the window.",
+            scan.path.name,
+        )
+    elif count := int(rows["never_stored"].sum()):
+        log.warning(
+            "--stored-in-window does nothing for %s values of %s, whose storetime is empty. They "
+            "are kept, though they may have been entered after the window.",
+            f"{count:,}",
+            scan.path.name,
+        )

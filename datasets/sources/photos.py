@@ -1,20 +1,22 @@
-"""CIFAR-10, its human votes and SVHN, from local .npz files or through tensorflow-datasets."""
+"""CIFAR-10, its human votes and SVHN, from local files or downloaded."""
 
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
+import scipy.io
 
 from clinzoo.datasets.blur import blurred
 from clinzoo.datasets.cohort import Cohort, Origin
-from clinzoo.datasets.errors import InputError, listing, require
 from clinzoo.datasets.images import Images, Pixels
-from clinzoo.datasets.progress import counted, stage
 from clinzoo.datasets.reading.arrays import read_arrays, read_images
 from clinzoo.datasets.reading.download import download
-from clinzoo.datasets.startup import import_tensorflow
+from clinzoo.runtime.errors import InputError, listing, require
+from clinzoo.runtime.progress import counted, stage
+from clinzoo.runtime.startup import import_tensorflow
 
 CIFAR_CLASSES = (
     *("airplane", "automobile", "bird", "cat", "deer"),
@@ -22,6 +24,14 @@ CIFAR_CLASSES = (
 )
 DIGITS = tuple("0123456789")
 VOTES_URL = "https://raw.githubusercontent.com/jcpeterson/cifar-10h/master/data/"
+VOTES_PAGE = "https://github.com/jcpeterson/cifar-10h"
+CIFAR_PAGE = "https://www.cs.toronto.edu/~kriz/cifar.html"
+SVHN_URL = "http://ufldl.stanford.edu/housenumbers/"
+# The files with their SHA-256. tensorflow-datasets would also fetch the `extra` split of 1.3 GB.
+SVHN_FILES = {
+    "test_32x32.mat": "cdce80dfb2a2c4c6160906d0bd7c68ec5a99d7ca4831afa54f09182025b6a75b",
+    "train_32x32.mat": "435e94d69a87fde4fd4d7f3dd208dfc32cb6ae8af2240d066de1df7508d083b8",
+}
 
 
 def load_cifar10(path: Path | None = None, *, blur: bool = False, draw: int = 0) -> Cohort:
@@ -32,7 +42,14 @@ def load_cifar10(path: Path | None = None, *, blur: bool = False, draw: int = 0)
 
 def load_svhn(path: Path | None = None, *, blur: bool = False, draw: int = 0) -> Cohort:
     """Reads the house numbers of Netzer et al. (2011)."""
-    cohort = _local(path, DIGITS) if path else _fetched("svhn_cropped", DIGITS)
+    path = path or download("svhn", SVHN_URL, list(SVHN_FILES), checksums=SVHN_FILES)
+    published = [path / name for name in SVHN_FILES if (path / name).is_file()]
+    if path.suffix.lower() == ".mat":
+        cohort = _published_svhn([path])
+    elif published and not any(path.glob("*.npz")):
+        cohort = _published_svhn(published)
+    else:
+        cohort = _local(path, DIGITS)
     return blurred(cohort, draw) if blur else cohort
 
 
@@ -41,7 +58,7 @@ def load_cifar10h(path: Path | None = None, *, draw: int = 0) -> Cohort:
 
     The expert is one of a case's votes, drawn at random. The label is CIFAR-10's own.
     """
-    path = path or download("cifar10h", VOTES_URL, ["cifar10h-counts.npy"])
+    path = path or download("cifar10h", VOTES_URL, ["cifar10h-counts.npy"], VOTES_PAGE)
     if not (files := [path] if path.is_file() else sorted(path.glob("*counts.np[yz]"))):
         raise InputError(f"{path} lacks counts.npz or cifar10h-counts.npy. Add one.")
     votes = next(iter(read_arrays(files[0]).values()), np.zeros(0))
@@ -92,6 +109,44 @@ def _local(path: Path, classes: tuple[str, ...]) -> Cohort:
     )
 
 
+def _published_svhn(files: Sequence[Path]) -> Cohort:
+    """Reads the authors' own files, such as train_32x32.mat."""
+    ids: list[str] = []
+    labels = []
+
+    def pixels() -> Iterator[Pixels]:
+        for file in files:
+            images, digits = _read_mat(file)
+            split = file.stem.removesuffix("_32x32")
+            ids.extend(f"{split}_{row:06}" for row in range(len(digits)))
+            labels.append(digits % 10)  # the digit 0 is stored as 10
+            yield from images
+
+    images = Images(counted(pixels(), "Reading svhn", "images"))
+    tested = np.array([name.lower().startswith("test") for name in ids])
+    return Cohort(
+        ids=np.array(ids),
+        images=images,
+        label=np.concatenate(labels),
+        class_names=DIGITS,
+        split=np.where(tested, "test", "train") if tested.any() and not tested.all() else None,
+        origin=Origin(source="svhn", flow={"images": len(ids)}),
+    )
+
+
+def _read_mat(file: Path) -> tuple[Pixels, np.ndarray]:
+    """Returns the images, with the cases on the first axis, and their labels."""
+    problem = f"{file} is cut off, or holds no cropped digits. Get it again from {SVHN_URL}."
+    try:
+        arrays = scipy.io.loadmat(file)
+        images, digits = arrays["X"], arrays["y"].ravel()
+    except (OSError, ValueError, LookupError, zlib.error, scipy.io.matlab.MatReadError):
+        raise InputError(problem) from None
+    if images.shape != (32, 32, 3, len(digits)) or images.dtype != np.uint8:
+        raise InputError(problem)
+    return np.moveaxis(images, -1, 0), digits
+
+
 def _fetched(
     name: str, classes: tuple[str, ...], splits: tuple[str, ...] = ("train", "test")
 ) -> Cohort:
@@ -103,16 +158,16 @@ def _fetched(
         # It has errors of its own, and passes on those of requests and of TensorFlow.
         except Exception as error:
             raise InputError(
-                f"Could not download {name} ({type(error).__name__}). Check the connection, or "
-                "give the path of a local copy after a colon."
+                f"Could not download {name} ({type(error).__name__}). Try again, or get it by hand "
+                f"from {CIFAR_PAGE}, save its `images` and `labels` as train.npz and test.npz, "
+                f"and pass your local copy as --data {name}:PATH."
             ) from None
     rows: list[tuple[str, str, int]] = []
 
     def pixels() -> Iterator[Pixels]:
         for split, part in zip(splits, parts, strict=True):
-            for number, example in enumerate(part.as_numpy_iterator()):
-                own = example["id"].decode() if "id" in example else f"{split}_{number:05}"
-                rows.append((own, split, example["label"]))
+            for example in part.as_numpy_iterator():
+                rows.append((example["id"].decode(), split, example["label"]))
                 yield example["image"]
 
     images = Images(counted(pixels(), f"Reading {name}", "images"))

@@ -10,18 +10,19 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from clinzoo.datasets.cohort import Cohort, Origin
-from clinzoo.datasets.errors import InputError, listing
 from clinzoo.datasets.grid import Grid
 from clinzoo.datasets.names import name_key, natural_key
-from clinzoo.datasets.progress import log
 from clinzoo.datasets.reading.archives import find_sets, read_sets
 from clinzoo.datasets.reading.classes import read_labels
 from clinzoo.datasets.reading.download import download
 from clinzoo.datasets.reading.table import read_table
 from clinzoo.datasets.sources.physionet2012_record import RecordParser
-from clinzoo.datasets.variables import KNOWLEDGE, Variable, read_variables
+from clinzoo.datasets.variables import Variable, read_variables, source_meanings, source_variables
+from clinzoo.runtime.errors import InputError, listing
+from clinzoo.runtime.progress import log
 
 URL = "https://physionet.org/files/challenge-2012/1.0.0/"
+PAGE = "https://physionet.org/content/challenge-2012/1.0.0/"
 FILES = [name for s in "abc" for name in (f"set-{s}.tar.gz", f"Outcomes-{s}.txt")]
 RECORDED_HOURS = 48
 STATICS = ("Age", "Gender", "Height", "ICUType", "Weight")
@@ -42,10 +43,9 @@ def load(
     grid = Grid(hours, step_hours)
     if hours > RECORDED_HOURS:
         raise InputError(f"physionet2012 records {RECORDED_HOURS} hours. Lower --hours to that.")
-    known = {
-        name_key(v.name): v for v in read_variables(variables or KNOWLEDGE / "physionet2012.csv")
-    }
-    sets = find_sets(path or download("physionet2012", URL, FILES), "set[-_ ]?[a-z]")
+    listed = read_variables(variables) if variables else source_variables("physionet2012")
+    known = {name_key(variable.name): variable for variable in listed}
+    sets = find_sets(path or download("physionet2012", URL, FILES, PAGE), "set[-_ ]?[a-z]")
     ids, rows = _read_rows(sets)
     unnamed, missing = rows["parameter"] == "", rows["value"].isna()
     rows = rows[~(unnamed | missing) & (rows["parameter"] != "recordid")]
@@ -68,10 +68,13 @@ def load(
         return tensor
 
     implausible: Counter[str] = Counter()
+    in_series = ~is_static & rows["parameter"].isin(measured)
+    late = grid.step_of(rows["hours"].to_numpy()) >= grid.steps
     ignored = {
         "without a parameter name": int(unnamed.sum()),
         "marked as missing": int((missing & ~unnamed).sum()),
         "of parameters that the variable table lacks": len(unlisted),
+        f"at or after {hours:g} h": int((in_series & late).sum()),
     }
     return Cohort(
         ids=np.array(ids),
@@ -83,7 +86,9 @@ def load(
         step_hours=step_hours,
         units={variable.name: variable.unit for variable in known.values()},
         categories=CATEGORIES,
+        meanings=source_meanings("physionet2012"),
         origin=Origin(
+            outcome="death in hospital",
             flow={"stays": len(ids)},
             implausible=dict(implausible),
             ignored=ignored,

@@ -10,8 +10,8 @@ from itertools import count
 import numpy as np
 from numpy.typing import NDArray
 
-from clinzoo.datasets.errors import InputError, listing
 from clinzoo.datasets.names import name_key
+from clinzoo.runtime.errors import InputError, listing
 
 _HEADER = re.compile(r'^[ "]*time[ "]*([,;\t|])[ "]*parameter[ "]*\1[ "]*value', re.I | re.M)
 _TIME = re.compile(r"([0-9]+):([0-5][0-9])(?::00)?")

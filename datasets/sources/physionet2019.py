@@ -1,23 +1,29 @@
 """PhysioNet/CinC Challenge 2019: a stay's first hours, and whether sepsis follows."""
 
-from collections.abc import Sequence
+import re
+import zipfile
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from clinzoo.datasets.cohort import Cohort, Origin
-from clinzoo.datasets.errors import InputError, listing
-from clinzoo.datasets.grid import Grid, check_gap, check_size
+from clinzoo.datasets.grid import Grid, check_size
 from clinzoo.datasets.names import name_key, natural_key
+from clinzoo.datasets.outcomes import OutcomeRule
 from clinzoo.datasets.reading.archives import find_sets, read_sets
-from clinzoo.datasets.reading.download import download
-from clinzoo.datasets.variables import KNOWLEDGE, read_variables
+from clinzoo.datasets.reading.download import cache_folder, download
+from clinzoo.datasets.variables import read_variables, source_variables
+from clinzoo.runtime.errors import InputError, listing
 
-URL = "https://archive.physionet.org/users/shared/challenge-2019/"
-FILES = ["training_setA.zip", "training_setB.zip"]
+URL = "https://physionet.org/files/challenge-2019/1.0.0/training/"
+PAGE = "https://physionet.org/content/challenge-2019/1.0.0/"
+# Each set is a folder there, with one file a stay. The counts show whether a listing is whole.
+STAYS = {"training_setA": 20_336, "training_setB": 20_000}
 # ICULOS is no feature: with it a model could tell how long a record is.
 STATICS = ("Age", "Gender", "Unit1", "Unit2", "HospAdmTime")
 LABEL = "SepsisLabel"
@@ -40,33 +46,27 @@ def load(
     hours: float = 6,
     step_hours: float = 1,
     gap_hours: float = 0,
+    horizon: float | None = None,
     variables: str | None = None,
 ) -> Cohort:
     """Reads one set (an archive or a folder) or a folder of sets. No path downloads both."""
     grid = Grid(hours, step_hours)
-    check_gap(gap_hours)
+    rule = OutcomeRule(gap_hours, horizon)
     if step_hours % 1:
         raise InputError("physionet2019 has one row an hour. Give --step-hours a whole number.")
-    known = read_variables(variables or KNOWLEDGE / "physionet2019.csv")
+    known = read_variables(variables) if variables else source_variables("physionet2019")
     columns = [*(variable.name for variable in known), *STATICS]
-    sets = find_sets(
-        path or download("physionet2019", URL, FILES), "training(?:[-_ ]?set[-_ ]?[a-z])?"
-    )
-    records = read_sets(
-        sets,
-        r"[^.].*\.psv",
-        "p000001.psv",
-        lambda text, where: _parse(text, where, columns, round(hours)),
-    )
+    records = read_records(path, partial(parse_record, columns=columns, hours=round(hours)))
     ids = np.array(sorted(records, key=natural_key))
     rows, onset = np.array([records[name][1:] for name in ids]).T
     seen = hours + gap_hours
-    negative_so_far = ~(onset < seen)
+    # A record ends with its last row, whose hour is counted from 0.
+    found = rule.apply(hours, onset, rows - 1)
     # A shorter record would show its length as a run of empty steps.
-    kept = negative_so_far & np.where(np.isnan(onset), rows >= hours, rows > seen)
+    kept = found.free & np.where(np.isnan(onset), rows >= hours, found.present)
     flow = {
         "stays": len(ids),
-        f"not yet positive in the first {seen:g} h": int(negative_so_far.sum()),
+        f"not yet positive in the first {seen:g} h": int(found.free.sum()),
         f"recorded beyond {seen:g} h": int(kept.sum()),
     }
     check_size(int(kept.sum()), grid.steps, len(known))
@@ -82,18 +82,60 @@ def load(
         ids=ids[kept],
         series=series,
         static=windows[:, 0, len(known) :].astype(np.float32),
-        label=np.where(np.isnan(onset), np.nan, onset < np.inf)[kept],
+        label=found.label[kept],
         variables=columns[: len(known)],
         static_names=STATICS,
         step_hours=step_hours,
         units={variable.name: variable.unit for variable in known}
         | {"Age": "years", "HospAdmTime": "h"},
         categories={"Gender": {"female": 0, "male": 1}},
-        origin=Origin(flow=flow, implausible=implausible, labels_from=f"the column {LABEL}"),
+        origin=Origin(
+            outcome=rule.words("later sepsis"),
+            flow=flow,
+            implausible=implausible,
+            ignored={
+                "of stays that were left out": int(rows[~kept].sum()),
+                f"at or after {hours:g} h, but for their labels": int((rows[kept] - hours).sum()),
+            },
+            labels_from=f"the column {LABEL}",
+        ),
     )
 
 
-def _parse(text: str, where: str, columns: Sequence[str], hours: int) -> Record:
+def read_records(path: Path | None, parse: Callable[[str, str], Any]) -> dict[str, Any]:
+    """Returns by id what `parse` makes of each record's text and place."""
+    sets = find_sets(path, "training(?:[-_ ]?set[-_ ]?[a-z])?") if path else _downloaded_sets()
+    return read_sets(sets, r"[^.].*\.psv", "p000001.psv", parse)
+
+
+def _downloaded_sets() -> list[Path]:
+    """Returns each set's place in the cache: its archive if that is there, or else its folder."""
+    folder = cache_folder("physionet2019")
+    sets = []
+    for name in STAYS:
+        if (archive := folder / f"{name}.zip").exists() and zipfile.is_zipfile(archive):
+            sets.append(archive)
+            continue
+        index = f"{name}.html"
+        addresses = {index: f"{URL}{name}/"}
+        download("physionet2019", URL, [index], PAGE, addresses=addresses, check=_check_listing)
+        files = [f"{name}/{record}" for record in _listed(folder / index)]
+        sets.append(download("physionet2019", URL, files, PAGE) / name)
+    return sets
+
+
+def _listed(index: Path) -> list[str]:
+    """Returns the records that the web page of a folder links to."""
+    return sorted(set(re.findall(r"\bp[0-9]{6}\.psv\b", index.read_text("utf-8"))))
+
+
+def _check_listing(index: Path, name: str) -> None:
+    if len(_listed(index)) != STAYS[Path(name).stem]:
+        raise ValueError("the listing does not hold every stay")
+
+
+def parse_record(text: str, where: str, columns: Sequence[str], hours: int) -> Record:
+    """Reads some columns of a record's first `hours` rows, and checks every row."""
     lines = [
         (n, line.split("|")) for n, line in enumerate(text.splitlines(), 1) if line.strip("| \t")
     ]

@@ -50,7 +50,7 @@ def simulate(stays: int, seed: int) -> Cohort:
     """Draws a cohort of 24 hourly steps, 28 variables and 8 statics."""
     random = np.random.default_rng(seed)
     table = pd.read_csv(KNOWLEDGE / "simulated_icu.csv", index_col="variable")
-    series = _series(table, stays, random)
+    series = draw_series(table, stays, random)
     static = np.column_stack(
         [
             random.normal(64, 16, stays).clip(19, 95).round(),
@@ -83,12 +83,20 @@ def simulate(stays: int, seed: int) -> Cohort:
     )
 
 
-def _series(table: pd.DataFrame, stays: int, random: np.random.Generator) -> NDArray[np.float64]:
+def draw_series(
+    table: pd.DataFrame,
+    stays: int,
+    random: np.random.Generator,
+    hours: int = HOURS,
+    drift: NDArray[np.float64] | float = 0.0,
+) -> NDArray[np.float64]:
+    """Draws `[stays, hours, variables]`. `drift` moves the values, in standard deviations."""
     of = {name: column.to_numpy() for name, column in table.items()}
-    state = random.standard_normal((stays, HOURS, len(table)))
-    for hour in range(1, HOURS):
+    state = random.standard_normal((stays, hours, len(table)))
+    for hour in range(1, hours):
         news = np.sqrt(1 - of["memory"] ** 2) * state[:, hour]
         state[:, hour] = of["memory"] * state[:, hour - 1] + news
+    state += drift
     change = of["spread"] * state
     logged = of["scale"] == "log"
     values = np.where(logged, of["typical"] * np.exp(change * logged), of["typical"] + change)

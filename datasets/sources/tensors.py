@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from clinzoo.datasets.cohort import Cohort, Origin
-from clinzoo.datasets.errors import InputError, listing
-from clinzoo.datasets.progress import log
 from clinzoo.datasets.reading.arrays import read_arrays
 from clinzoo.datasets.variables import Variable, read_variables
+from clinzoo.runtime.errors import InputError, listing
+from clinzoo.runtime.progress import log
 
 _NUMBERS = ("X", "M", "S", "y")
 _NAMES = ("ids", "patients", "variables", "static_names")
@@ -32,6 +33,7 @@ def load(path: Path, *, step_hours: float = 1, variables: str | None = None) -> 
                 f"{path}: M must hold only 0 and 1, and have the shape of X, {values.shape}. "
                 f"Its shape is {arrays['M'].shape}."
             )
+        _check_mask(path, values, arrays["M"] == 1)
         values = np.where(arrays["M"] == 1, values, np.nan)
     elif not np.isnan(values).any():
         log.warning("%s has no mask M and X has no NaN, so every cell counts as measured.", path)
@@ -70,6 +72,26 @@ def load(path: Path, *, step_hours: float = 1, variables: str | None = None) -> 
             labels_from="the array y",
         ),
     )
+
+
+def _check_mask(path: Path, values: NDArray[Any], measured: NDArray[np.bool_]) -> None:
+    """Refuses a mask that keeps only what fills the gaps: NaN, zero or one value a variable."""
+
+    def most_distinct(cells: NDArray[np.bool_]) -> int:
+        known = cells & ~np.isnan(values)
+        counts = (len(pd.unique(values[:, at][known[:, at]])) for at in range(values.shape[1]))
+        return max(counts, default=0)
+
+    kept = most_distinct(measured)
+    if kept <= 1 and most_distinct(~measured) > 2 * kept:
+        raise InputError(
+            f"{path}: M looks inverted. Where it is 1, X has no value or always the same, and "
+            "where it is 0, X varies. M must be 1 where a value was measured, so save 1 - M."
+        )
+    if gaps := int((measured & np.isnan(values)).sum()):
+        log.warning(
+            "%s: X is NaN in %d cells where M is 1. They count as not measured.", path, gaps
+        )
 
 
 def _names(arrays: dict[str, NDArray[Any]], key: str, stem: str, count: int) -> Sequence[str]:

@@ -198,7 +198,10 @@ def test_without_hours_the_window_holds_every_event(load, caplog):
         ({"events": EVENTS.replace("04-04", "02-30")}, r"row 6, column 'time'.*no date"),
         ({"stays": STAYS.replace("start", "admitted")}, "--start-column"),
         ({"stays": STAYS.replace("11,", "10,")}, r"row 4, column 'stay_id'.*duplicate of row 3"),
-        ({"stays": STAYS.replace("p1,1", "p1,2")}, r"row 2, column 'label'.*not a binary label"),
+        (
+            {"stays": STAYS.replace("p1,1", "p1,2"), "classes": ["0", "1"]},
+            r"row 2, column 'label'.*outside the classes",
+        ),
         ({"stays": STAYS.replace("p1", "")}, "row 2.*names no patient"),
         ({"stays": STAYS.replace(",,", ",>89,")}, r"row 3, column 'age'.*'>89'.*--categorical"),
         (
@@ -232,4 +235,4 @@ def test_a_cut_off_gzip_and_another_encoding_are_refused(load, tmp_path):
     ):
         (tmp_path / "events.csv.gz").write_bytes(content)
         with pytest.raises(InputError, match=message):
-            load(events=None)
+            load(events=None, encoding="utf-8")

@@ -140,3 +140,14 @@ def test_a_table_takes_rater_columns(tmp_path):
     assert (cohort.static_names, cohort.class_names) == (("size",), ("9", "10", "11"))
     assert cohort.votes.tolist() == [[2, 0, 0], [0, 1, 1], [0, 0, 1]]
     assert cohort.label.tolist() == [1, 2, 0]
+
+
+def test_twelve_bits_in_a_file_of_sixteen_get_a_warning_and_a_flag(tmp_path):
+    ramp = np.linspace(0, 4095, 64).astype(np.uint16).reshape(8, 8)
+    Image.fromarray(ramp).save(tmp_path / "scan.png")
+    (warning,) = clinzoo.load_data(f"images:{tmp_path}", image_size=8).origin.warnings
+    assert "--image-bits 12" in warning
+    cohort = clinzoo.load_data(f"images:{tmp_path}", image_size=8, image_bits=12)
+    np.testing.assert_array_equal(np.asarray(cohort.images)[0, ..., 0], ramp // 16)
+    with pytest.raises(InputError, match="more than 10 bits"):
+        clinzoo.load_data(f"images:{tmp_path}", image_bits=10)

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from clinzoo import InputError, load_data
+from clinzoo.datasets.variables import KNOWLEDGE
 
 # Stay 1 gets a vasopressor at hour 7, stay 2 only a rewritten order, and stay 3 one in the window.
 TABLES = {
@@ -34,7 +35,10 @@ TABLES = {
 1,223901,2100-01-01 01:00:00,,6,
 1,220739,2100-01-01 02:00:00,,4,
 1,223901,2100-01-01 02:00:00,,6,
-1,198,2100-01-01 03:00:00,,15,""",
+1,198,2100-01-01 03:00:00,,15,
+2,211,2100-02-01 09:00:00,,80,
+3,211,2100-01-01 09:00:00,,80,
+5,211,2100-01-05 05:00:00,,80,""",
     "LABEVENTS": """SUBJECT_ID,ITEMID,CHARTTIME,VALUENUM
 2,50813,2100-02-01 04:00:00,2.5\n2,50813,2100-01-01 01:00:00,9""",
     "OUTPUTEVENTS": """ICUSTAY_ID,ITEMID,CHARTTIME,VALUE,ISERROR
@@ -48,6 +52,10 @@ TABLES = {
     "INPUTEVENTS_MV": """ICUSTAY_ID,ITEMID,STARTTIME,RATE,AMOUNT,STATUSDESCRIPTION
 2,221906,2100-02-01 01:00:00,0.1,1,Rewritten\n3,221906,2100-01-01 05:59:00,0.1,1,Changed""",
 }
+COMPARED = (
+    *("subject_id", "icustay_id", "stay_id", "intime"),
+    *("itemid", "charttime", "valuenum", "error"),
+)
 
 
 @pytest.fixture
@@ -63,9 +71,37 @@ def cells(cohort, case):
     return table.stack().dropna().round(3).to_dict()
 
 
-def test_every_rule_on_a_small_database(folder):
+def test_rolling_gives_every_step_before_the_dose_and_dates_nothing_early(folder):
+    outputs = TABLES["OUTPUTEVENTS"].replace("01:10:00", "01:50:00").replace("01:20:00", "02:10:00")
+    (folder / "OUTPUTEVENTS.csv").write_text(
+        outputs.replace("1,227488,2100-01-01 02:00:00,500,\n", "")
+    )
+    stays = load_data(f"mimic3:{folder}", rolling=True, horizon=2)
+    assert (stays.ids.tolist(), stays.lengths.tolist()) == (["1", "2", "3", "5"], [7, 24, 5, 5])
+    assert np.flatnonzero(stays.step_labels).tolist() == [5, 6, 34, 35]
+    found = cells(stays, 0)
+    assert (found[6, "hr"], found[1, "urine"], found[2, "urine"]) == (150, 30, 100)
+    assert (cells(stays, 1), cells(stays, 2)) == (
+        {(4, "lactate"): 2.5, (9, "hr"): 80},
+        {(1, "lactate"): 9},
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "demo"), [("mimic3", "mimic-iii-demo"), ("meds", "mimic-iv-demo-meds")]
+)
+def test_hour_six_of_a_rolling_demo_is_the_once_a_stay_case(name, demo, public_data):
+    source, options = f"{name}:{public_data(demo)}", {"hours": 6, "horizon": 12}
+    once, stays = load_data(source, **options), load_data(source, rolling=True, **options)
+    stays = stays.take(pd.Index(stays.ids).get_indexer(once.ids))
+    sixth = stays.windows(stays.first_rows + 5)
+    assert (stays.ids == once.ids).all() and (sixth.label == once.label).all()
+    np.testing.assert_array_equal(sixth.series, once.series)
+
+
+def test_every_rule_on_a_small_database(folder, caplog):
     cohort = load_data(f"mimic3:{folder}")
-    assert list(cohort.origin.flow.values()) == [5, 4, 3, 2]
+    assert list(cohort.origin.flow.values()) == [5, 4, 3, 2, 2, 2]
     assert (cohort.ids.tolist(), cohort.label.tolist()) == (["1", "2"], [1, 0])
     assert cells(cohort, 0) == {
         **{(0, "hr"): 85, (5, "hr"): 70, (1, "temp"): 37, (1, "fio2"): 0.5, (2, "fio2"): 0.4},
@@ -73,7 +109,15 @@ def test_every_rule_on_a_small_database(folder):
     }
     assert cells(cohort, 1) == {(4, "lactate"): 2.5}
     assert cohort.static.tolist() == [[91, 0, 1, 0, 0, 0, 1, 0], [49, 1, 0, 0, 0, 0, 0, 0]]
-    assert cohort.origin.implausible == {"temp": 1, "urine": 1}
+    assert "Most ICU admissions have no time of day" in caplog.text
+    assert cohort.origin.implausible == {"temp": 1}
+    assert cohort.origin.ignored == {
+        "of vasopressors that were not given": 2,
+        "marked as errors": 2,
+        "outside every case's window": 6,
+        "of irrigant and outflow that do not add up": 1,
+        "of incomplete scores": 2,
+    }
 
 
 @pytest.mark.parametrize(
@@ -90,11 +134,48 @@ def test_settings_change_the_task(folder, options, labels):
     assert dict(zip(cohort.ids, cohort.label, strict=True)) == labels
 
 
-def test_values_stored_after_the_window_can_be_left_out(folder):
-    all_values, stored = (
-        cells(load_data(f"mimic3:{folder}", stored_in_window=s), 0) for s in (False, True)
+def test_values_stored_after_the_window_can_be_left_out(folder, caplog):
+    all_values = load_data(f"mimic3:{folder}")
+    assert "--stored-in-window" not in caplog.text
+    stored = load_data(f"mimic3:{folder}", stored_in_window=True)
+    assert cells(all_values, 0).keys() - cells(stored, 0).keys() == {(5, "hr")}
+    assert stored.origin.ignored["stored after the window"] == 1
+    assert "does nothing for LABEVENTS.csv, which has no storetime" in caplog.text
+    assert "does nothing for 12 values of CHARTEVENTS.csv" in caplog.text
+
+
+def test_doses_without_a_stay_or_a_time_are_not_lost(folder):
+    (folder / "INPUTEVENTS_CV.csv").write_text(
+        "SUBJECT_ID,ICUSTAY_ID,ITEMID,CHARTTIME,RATE,AMOUNT\n"
+        "1,1,30120,,1,\n2,,30120,2100-02-01 09:00:00,1,\n2,,30120,2100-06-01 09:00:00,1,\n"
     )
-    assert all_values.keys() - stored.keys() == {(5, "hr")}
+    cohort = load_data(f"mimic3:{folder}")
+    assert (cohort.ids.tolist(), cohort.label.tolist()) == (["2"], [1])
+    assert cohort.origin.flow["no vasopressor at an unknown time"] == 2
+    assert cohort.origin.ignored["of vasopressors outside the eligible stays"] == 1
+
+
+def test_an_item_table_without_the_mark_for_outflow_still_pairs_irrigant(folder, tmp_path):
+    text = (KNOWLEDGE / "icu_items.csv").read_text().replace("irrigated", "")
+    (items := tmp_path / "items.csv").write_text(text.replace("42273,,", "42273,amount,"))
+    (folder / "OUTPUTEVENTS.csv").write_text(
+        "ICUSTAY_ID,ITEMID,CHARTTIME,VALUE,ISERROR\n"
+        "1,227488,2100-01-01 01:54:00,3000,\n1,227489,2100-01-01 02:06:00,3150,\n"
+    )
+    assert cells(load_data(f"mimic3:{folder}", items=items), 0)[2, "urine"] == 150
+
+
+def test_the_charted_stays_do_not_depend_on_the_variables_read(folder, tmp_path, caplog):
+    (items := tmp_path / "items.csv").write_text(
+        "variable,table,code\nlactate,labevents,50813\nvasopressor,inputevents,221906\n"
+    )
+    only_an_error = TABLES["CHARTEVENTS"].replace("02-01 09:00:00,,80,", "02-01 09:00:00,,80,1")
+    (folder / "CHARTEVENTS.csv").write_text(only_an_error)
+    assert load_data(f"mimic3:{folder}", items=items).ids.tolist() == ["1"]
+    assert "names no vital sign" not in caplog.text
+    (folder / "CHARTEVENTS.csv").unlink()
+    assert load_data(f"mimic3:{folder}", items=items).ids.tolist() == ["1", "2"]
+    assert "names no vital sign" in caplog.text
 
 
 @pytest.mark.parametrize("suffix", ["csv.gz", "parquet"])
@@ -148,8 +229,9 @@ def test_a_missing_or_cut_off_table_is_named(folder):
 @pytest.mark.parametrize(
     ("source", "demo", "flow", "positives"),
     [
-        ("mimic3", "mimic-iii-demo", [136, 135, 129, 102], 16),
-        ("mimic4", "mimic-iv-demo", [140, 140, 137, 96], 11),
+        ("mimic3", "mimic-iii-demo", [136, 135, 129, 102, 102, 99], 16),
+        # The patient of stay 36871784 died in its second hour, and the stay was closed after 6 h.
+        ("mimic4", "mimic-iv-demo", [140, 140, 137, 96, 95, 95], 11),
     ],
 )
 def test_the_demos_against_their_raw_rows(public_data, source, demo, flow, positives):
@@ -163,7 +245,8 @@ def test_the_demos_against_their_raw_rows(public_data, source, demo, flow, posit
 
     def raw(name):
         (file,) = (f for f in public_data(demo).rglob("*.gz") if f.name.lower() == f"{name}.csv.gz")
-        table = pd.read_csv(file, low_memory=False).rename(columns={"icustay_id": "stay_id"})
+        table = pd.read_csv(file, usecols=lambda column: column in COMPARED)
+        table = table.rename(columns={"icustay_id": "stay_id"})
         return table[table["error"] != 1] if "error" in table else table
 
     stays, chart = raw("icustays"), raw("chartevents")

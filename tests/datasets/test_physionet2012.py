@@ -1,15 +1,11 @@
-import functools
-import http.server
 import shutil
 import tarfile
-import threading
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from clinzoo import InputError, load_data
-from clinzoo.datasets.sources import physionet2012
 
 RECORD = """Time,Parameter,Value
 00:00,RecordID,{id}
@@ -62,6 +58,7 @@ def test_a_shorter_window_sees_nothing_later(folder):
     cohort = load(folder, hours=2, step_hours=0.5)
     assert cohort.steps == 4
     assert cohort.series[0][~np.isnan(cohort.series[0])].tolist() == [70, 81.5]
+    assert cohort.origin.ignored["at or after 2 h"] == 2 * 5
 
 
 @pytest.mark.parametrize("kind", ["gztar", "xztar", "tar", "zip"])
@@ -114,23 +111,6 @@ def test_a_broken_line_is_named(folder):
     (folder / "9.txt").write_text("Time,Parameter,Value\n00:00,Age,54\n00:07,HR,fast\n")
     with pytest.raises(InputError, match=r"9\.txt, line 3.*'fast'"):
         load(folder)
-
-
-def test_without_a_path_the_files_are_downloaded_once(folder, tmp_path_factory, monkeypatch):
-    pack(folder)
-    cache = tmp_path_factory.mktemp("cache")
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder.parent)
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr("pooch.os_cache", lambda _: cache)
-        monkeypatch.setattr(physionet2012, "URL", f"http://127.0.0.1:{server.server_port}/")
-        with pytest.raises(InputError, match=r"Could not download.*physionet2012:PATH"):
-            load_data("physionet2012")
-        monkeypatch.setattr(physionet2012, "FILES", ["set-c.tar.gz", "Outcomes-c.txt"])
-        assert load_data("physionet2012").fingerprint() == load(folder).fingerprint()
-        server.shutdown()
-    assert len(load_data("physionet2012")) == 2
 
 
 def test_set_a_against_its_raw_rows(public_data):

@@ -27,10 +27,13 @@ def test_the_label_is_later_sepsis_and_the_length_is_invisible(folder):
     cohort = load_data(f"physionet2019:{folder}")
     assert (cohort.ids.tolist(), cohort.label.tolist()) == (["p1", "p2"], [0, 1])
     assert list(cohort.origin.flow.values()) == [4, 3, 2]
+    assert list(cohort.origin.ignored.values()) == [9 + 4, 3 + 21]
     assert cohort.series[0, :, 0].tolist() == [70, 71, 72, 73, 74, 75]
     for array in cohort.inputs.values():
         np.testing.assert_array_equal(array[0], array[1])
     assert load_data(f"physionet2019:{folder}", gap_hours=2).ids.tolist() == ["p1"]
+    labels = [load_data(f"physionet2019:{folder}", horizon=hours).label[1] for hours in (1, 2)]
+    assert labels == [0, 1]
 
 
 def test_an_archive_is_read_without_unpacking(folder):

@@ -77,8 +77,8 @@ def test_cifar10_and_its_votes_come_through_tensorflow_datasets(tfds, tmp_path):
 
 
 def test_a_failed_download_is_explained(tfds):
-    with pytest.raises(InputError, match=r"Could not download svhn_cropped.*local copy"):
-        clinzoo.load_data("svhn")
+    with pytest.raises(InputError, match=r"Could not download cifar10.*by hand.*local copy"):
+        clinzoo.load_data("cifar10")
 
 
 def test_the_public_sets_have_their_documented_counts(public_data):

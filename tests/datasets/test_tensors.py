@@ -41,3 +41,13 @@ def test_a_huge_array_is_refused_from_its_header(tmp_path):
         np.lib.format.write_array_header_1_0(file, header)
     with pytest.raises(InputError, match="too large for memory"):
         load_data(f"tensors:{tmp_path}")
+
+
+@pytest.mark.parametrize("filler", [np.nan, 0, np.array([[80], [37]])])
+def test_an_inverted_mask_is_refused(tmp_path, filler):
+    filled = np.where(ARRAYS["M"], X, filler)
+    np.savez(tmp_path / "all.npz", X=filled, M=ARRAYS["M"])
+    assert np.nansum(load_data(f"tensors:{tmp_path}").series) == X[ARRAYS["M"]].sum()
+    np.savez(tmp_path / "all.npz", X=filled, M=~ARRAYS["M"])
+    with pytest.raises(InputError, match="M looks inverted"):
+        load_data(f"tensors:{tmp_path}")

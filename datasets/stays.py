@@ -1,0 +1,240 @@
+"""Whole stays of any length, for a prediction at every step."""
+
+import hashlib
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clinzoo.datasets.cohort import Cohort
+from clinzoo.datasets.grid import MAX_CELLS, Grid, check_size
+from clinzoo.datasets.names import name_key
+from clinzoo.runtime.errors import InputError, listing
+
+# The static that each window gains.
+CLOCK = "time since admission"
+
+# The fields with a row for each step, and those with a row for each stay.
+PER_STEP = ("values", "step_labels")
+PER_STAY = ("lengths", "first_hours", "onsets")
+
+Rows = NDArray[np.intp]
+
+
+def check_steps(steps: int, variables: int) -> None:
+    """Refuses more steps than memory holds. Call it before allocating them."""
+    if (cells := steps * variables) > MAX_CELLS:
+        raise InputError(
+            f"The stays are too large for memory: {steps:,} steps × {variables:,} variables take "
+            f"{cells * 4e-9:,.1f} GB, and the limit is {MAX_CELLS * 4e-9:g} GB. Use fewer stays, "
+            "longer --step-hours or fewer variables."
+        )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class WholeStays(Cohort):
+    """A cohort that keeps every step of each stay once, and cuts windows from them as needed.
+
+    The steps of all stays lie end to end, and a *row* is a position among them. A row's prediction
+    is made at the end of its step, from the window that ends there. Steps before the stay's first
+    count as not measured.
+
+    A case is still a stay, so splits keep each stay whole. Its `series` is its first window, and
+    its `label` says whether any of its steps is positive. Both are derived from the fields below.
+
+    Attributes:
+        values: `[rows, variables]`, NaN where not measured.
+        step_labels: `[rows]`, 1 where the outcome lies within the horizon, NaN where unknown.
+        lengths: `[N]`, each stay's number of steps, at least 1.
+        first_hours: `[N]`, the hours since admission at which each stay's first step begins.
+        onsets: `[N]`, the hours from that beginning to the outcome; infinite without one.
+        window_steps: The length of a window.
+        horizon: How many hours the labels look ahead.
+        has_utility: Whether the labels are those that PhysioNet 2019's utility is defined on.
+        has_clock: Whether a window has the time since admission as its last static.
+    """
+
+    label: NDArray[np.float32] = field(default_factory=lambda: np.array([], np.float32))
+    values: NDArray[np.float32]
+    step_labels: NDArray[np.float32]
+    lengths: Rows
+    first_hours: NDArray[np.float64]
+    onsets: NDArray[np.float64]
+    window_steps: int
+    horizon: float
+    has_utility: bool = False
+    has_clock: bool = True
+
+    @classmethod
+    def of(cls, cases: Cohort, hours: float, **own: Any) -> "WholeStays":
+        """Returns the stays of some cases, with windows of `hours` and these further fields."""
+        known = {f.name: getattr(cases, f.name) for f in fields(Cohort)} | own
+        return cls(**known, window_steps=Grid(hours, known["step_hours"]).steps)
+
+    def __post_init__(self) -> None:
+        converted = {name: self._numbers(name) for name in PER_STEP}
+        converted |= {name: self._numbers(name, np.float64) for name in ("first_hours", "onsets")}
+        for name, array in (converted | {"lengths": np.asarray(self.lengths, np.intp)}).items():
+            object.__setattr__(self, name, array)
+        self._check_steps()
+        object.__setattr__(self, "series", self._first_windows())
+        object.__setattr__(self, "label", np.maximum.reduceat(self.step_labels, self.first_rows))
+        super().__post_init__()
+
+    @cached_property
+    def first_rows(self) -> Rows:
+        return np.cumsum(self.lengths) - self.lengths
+
+    @cached_property
+    def stay_of(self) -> Rows:
+        """`[rows]`, the position of each row's stay."""
+        return np.repeat(np.arange(len(self.lengths)), self.lengths)
+
+    @cached_property
+    def step_of(self) -> Rows:
+        """`[rows]`, each row's step in its stay, from 0."""
+        return np.arange(len(self.values)) - self.first_rows[self.stay_of]
+
+    @cached_property
+    def hours(self) -> NDArray[np.float64]:
+        """`[rows]`, the hours from the beginning of the stay's first step to the row's end."""
+        return np.round((self.step_of + 1).astype(np.float64) * self.step_hours, 9)
+
+    @property
+    def clock(self) -> NDArray[np.float64]:
+        """`[rows]`, the hours since admission."""
+        return self.hours + self.first_hours[self.stay_of]
+
+    @property
+    def leads(self) -> NDArray[np.float64]:
+        """`[rows]`, the hours left until the outcome. They are infinite in a stay without one."""
+        return np.round(self.onsets[self.stay_of] - self.hours, 9)
+
+    @property
+    def layout(self) -> str:
+        return f"{len(self.values):,} steps in all, with windows of {super().layout}"
+
+    @property
+    def step_inputs(self) -> dict[str, Any]:
+        """A model's inputs for every row. The series are cut only when a slice is asked for."""
+        return {"series": _Windows(self), "static": self._static_at(np.arange(len(self.values)))}
+
+    def windows(self, rows: Rows) -> Cohort:
+        """Returns some rows as ordinary cases, with ids such as "p17@5" for hour 5 of stay p17."""
+        stay = self.stay_of[rows]
+        return Cohort(
+            ids=np.char.add(self.ids[stay], np.char.mod("@%.9g", self.hours[rows])),
+            patients=self.patients[stay],
+            series=self.series_at(rows),
+            static=self._static_at(rows),
+            label=self.step_labels[rows],
+            variables=self.variables,
+            static_names=[*self.static_names, *[CLOCK] * self.has_clock],
+            groups={name: of[stay] for name, of in self.groups.items()},
+            class_names=self.class_names,
+            step_hours=self.step_hours,
+            units={**self.units, CLOCK: "h"},
+            categories=self.categories,
+            meanings=self.meanings,
+            origin=self.origin,
+        )
+
+    def series_at(self, rows: Rows) -> NDArray[np.float32]:
+        """Returns the window that ends with each of some rows, `[rows, steps, variables]`."""
+        back = np.arange(1 - self.window_steps, 1)
+        series = self.values.take(rows[:, None] + back, axis=0, mode="clip")
+        series[self.step_of[rows, None] + back < 0] = np.nan
+        return series
+
+    def in_window(self, flags: NDArray[np.bool_]) -> Rows:
+        """Counts, for each row, the rows of its window that are flagged."""
+        before, ends = np.r_[0, np.cumsum(flags)], np.arange(1, len(flags) + 1)
+        return before[ends] - before[ends - np.minimum(self.step_of + 1, self.window_steps)]
+
+    def take(self, rows: Any) -> "WholeStays":
+        stays = np.arange(len(self))[rows]
+        lengths = self.lengths[stays]
+        shifts = self.first_rows[stays] - (np.cumsum(lengths) - lengths)
+        steps = np.repeat(shifts, lengths) + np.arange(lengths.sum())
+        own = {name: getattr(self, name)[steps] for name in PER_STEP}
+        own |= {name: getattr(self, name)[stays] for name in PER_STAY}
+        return replace(self, **self._taken(stays), **own)
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(super().fingerprint().encode())
+        for name in (*PER_STEP, *PER_STAY):
+            digest.update(np.nan_to_num(getattr(self, name), nan=-np.inf).tobytes())
+        return digest.hexdigest()
+
+    def dataset(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        self.refuse("Cohort.dataset")
+
+    def refuse(self, what: str) -> NoReturn:
+        """Raises the error of something that would see one window of each stay."""
+        raise self._error(
+            f"{what} takes one window a case, and this data has whole stays. Use clinzoo.train, "
+            "or read the data without --rolling."
+        )
+
+    def _static_at(self, rows: Rows) -> NDArray[np.float32]:
+        static = self.static[self.stay_of[rows]]
+        if not self.has_clock:
+            return static
+        return np.column_stack([static, self.clock[rows].astype(np.float32)])
+
+    def _first_windows(self) -> NDArray[np.float32]:
+        check_size(len(self.lengths), self.window_steps, len(self.variables))
+        steps = np.arange(self.window_steps)
+        series = self.values.take(self.first_rows[:, None] + steps, axis=0, mode="clip")
+        series[steps >= self.lengths[:, None]] = np.nan
+        return series
+
+    def _check_steps(self) -> None:
+        stays, rows = np.size(self.ids), int(self.lengths.sum())
+        shapes = {"values": (rows, len(self.variables)), "step_labels": (rows,)}
+        for name, shape in (dict.fromkeys(PER_STAY, (stays,)) | shapes).items():
+            if (found := getattr(self, name).shape) != shape:
+                raise self._error(f"`{name}` has the shape {found}. It must be {shape}.")
+        if (self.lengths < 1).any() or not len(self.variables):
+            raise self._error("every stay needs at least one step, and one variable.")
+        if np.isinf(self.values).any():
+            row, column = np.argwhere(np.isinf(self.values))[0]
+            raise self._error(
+                f"case {self.ids[self.stay_of[row]]} has an infinite {self.variables[column]!r}. "
+                "Use NaN for missing."
+            )
+        if not (np.isin(self.step_labels, (0, 1)) | np.isnan(self.step_labels)).all():
+            raise self._error("a step's label must be 0 or 1.")
+        names = (*self.variables, *self.static_names)
+        if taken := [name for name in names if name_key(name) == name_key(CLOCK)]:
+            raise self._error(f"--rolling adds {listing(taken)} itself. Leave that column out.")
+
+
+class _Windows:
+    """Every row's window, as an array that can only be sliced."""
+
+    def __init__(self, stays: WholeStays) -> None:
+        self.stays = stays
+        self.shape = (len(stays.values), *stays.series.shape[1:])
+
+    def __getitem__(self, rows: slice) -> NDArray[np.float32]:
+        return self.stays.series_at(np.arange(*rows.indices(self.shape[0])))
+
+
+def all_inputs(cohort: Cohort) -> dict[str, Any]:
+    """Returns a model's inputs for each case, or for each step of whole stays."""
+    return cohort.step_inputs if isinstance(cohort, WholeStays) else cohort.inputs
+
+
+def measured_field(cohort: Cohort) -> str:
+    """Returns the name of the field that holds all of a cohort's measurements."""
+    return "values" if isinstance(cohort, WholeStays) else "series"
+
+
+def onsets_of(labels: NDArray[Any], lengths: Rows, hours_ahead: float) -> NDArray[np.float64]:
+    """Returns the `onsets` of hourly labels that turn positive `hours_ahead` before the outcome."""
+    first_rows = np.cumsum(lengths) - lengths
+    hours = np.arange(len(labels)) - np.repeat(first_rows, lengths) + 1.0
+    return np.minimum.reduceat(np.where(labels == 1, hours, np.inf), first_rows) + hours_ahead
