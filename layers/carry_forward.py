@@ -21,13 +21,18 @@ class CarryForward(keras.layers.Layer):
     """
 
     def call(self, series: Tensor) -> Tensor:
-        filled = series
-        # Each pass doubles how far a value has travelled, so log2(steps) passes fill every gap.
-        for shift in 2 ** np.arange(int(series.shape[1] - 1).bit_length()):
-            earlier = ops.concatenate([filled[:, :shift], filled[:, :-shift]], axis=1)
-            filled = ops.where(ops.isnan(filled), earlier, filled)
+        filled = last_known(series)
         mask = ops.cast(ops.logical_not(ops.isnan(series)), series.dtype)
         return ops.concatenate([ops.where(ops.isnan(filled), 0.0, filled), mask], axis=-1)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return *input_shape[:-1], 2 * (input_shape[-1] or 0)
+
+
+def last_known(series: Tensor) -> Tensor:
+    """Fills each gap along the second axis with the last value before it, if there is one."""
+    # Each pass doubles how far a value has travelled, so log2(steps) passes fill every gap.
+    for shift in 2 ** np.arange(int(series.shape[1] - 1).bit_length()):
+        earlier = ops.concatenate([series[:, :shift], series[:, :-shift]], axis=1)
+        series = ops.where(ops.isnan(series), earlier, series)
+    return series

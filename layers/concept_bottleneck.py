@@ -8,6 +8,7 @@ from keras import ops
 from numpy.typing import ArrayLike
 
 from clinzoo.layers.cosine_overlap import CosineOverlap, cosines
+from clinzoo.layers.regularizer_sum import RegularizerSum
 from clinzoo.layers.tensor import Shape, Tensor
 
 
@@ -25,6 +26,7 @@ class ConceptBottleneck(keras.layers.Layer):
         l1: The strength of `keras.regularizers.L1`, which keeps each concept small.
         cosine: The strength of `CosineOverlap`, which keeps concepts apart.
         kernel_initializer: As in `keras.layers.Dense`.
+        l2: The strength of `keras.regularizers.L2`.
 
     Shapes:
         `[..., features]` to `[..., concepts]`, each from 0 to 1.
@@ -42,6 +44,7 @@ class ConceptBottleneck(keras.layers.Layer):
         l1: float = 1e-3,
         cosine: float = 1e-2,
         kernel_initializer: Any = "glorot_uniform",
+        l2: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -50,6 +53,7 @@ class ConceptBottleneck(keras.layers.Layer):
         self.concepts = concepts
         self.l1_regularizer = keras.regularizers.L1(l1)
         self.cosine_regularizer = CosineOverlap(cosine)
+        self.l2_regularizer = keras.regularizers.L2(l2)
         self.kernel_initializer = keras.initializers.get(kernel_initializer)
 
     def build(self, input_shape: Shape) -> None:
@@ -57,7 +61,7 @@ class ConceptBottleneck(keras.layers.Layer):
         self.kernel = self.add_weight(
             shape=shape,
             initializer=self.kernel_initializer,
-            regularizer=self._penalty,
+            regularizer=self._regularizer(),
             name="kernel",
         )
         self.bias = self.add_weight(shape=(self.concepts,), initializer="zeros", name="bias")
@@ -81,12 +85,17 @@ class ConceptBottleneck(keras.layers.Layer):
         self.active.assign(mask.astype(self.active.dtype))
 
     def penalties(self) -> dict[str, Tensor]:
-        """Returns the two parts of the loss that this layer adds."""
-        kernel = self.active_kernel
-        return {"l1": self.l1_regularizer(kernel), "cosine": self.cosine_regularizer(kernel)}
+        """Returns the parts of the loss that its kernel adds."""
+        return self.kernel.regularizer.parts(self.kernel)
 
-    def _penalty(self, _: Tensor) -> Tensor:
-        return sum(self.penalties().values())
+    def _regularizer(self) -> RegularizerSum:
+        def on_active(regularizer: Any) -> Any:
+            return lambda kernel: regularizer(ops.multiply(kernel, self.active))
+
+        parts = {"l1": self.l1_regularizer, "cosine": self.cosine_regularizer}
+        if self.l2_regularizer.l2:
+            parts["l2"] = self.l2_regularizer
+        return RegularizerSum({name: on_active(part) for name, part in parts.items()})
 
     def similarity(self) -> Tensor:
         """Returns the cosine between each pair of concepts' weights, `[concepts, concepts]`."""
@@ -102,4 +111,5 @@ class ConceptBottleneck(keras.layers.Layer):
             "l1": self.l1_regularizer.get_config()["l1"],
             "cosine": self.cosine_regularizer.strength,
             "kernel_initializer": keras.initializers.serialize(self.kernel_initializer),
+            "l2": self.l2_regularizer.get_config()["l2"],
         }

@@ -5,6 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from clinzoo.layers.seeds import Seeds
 from clinzoo.layers.tensor import Shape, Tensor
 
 # The width, in probability, over which a threshold's gate opens.
@@ -32,7 +33,8 @@ class DeferGate(keras.layers.Layer):
             decision. Outside training both return π.
         temperature: Of the Concrete distribution.
         activation: "sigmoid" for π, or None for its logit.
-        seed: Seeds the samples.
+        seed: Seeds the samples and the MLP's first weights.
+        kernel_regularizer: On each of the MLP's kernels.
 
     Call arguments:
         prediction: `[batch, classes]` probabilities, or `[batch, 1]` risks.
@@ -54,6 +56,7 @@ class DeferGate(keras.layers.Layer):
         temperature: float = 0.5,
         activation: Any = "sigmoid",
         seed: int | None = None,
+        kernel_regularizer: Any = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -67,6 +70,7 @@ class DeferGate(keras.layers.Layer):
         self.temperature = temperature
         self.activation = keras.activations.get(activation)
         self.seed = seed
+        self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
         if estimator == "concrete":
             self.seed_generator = keras.random.SeedGenerator(seed)
 
@@ -75,9 +79,11 @@ class DeferGate(keras.layers.Layer):
             self.thresholds = self.add_weight(shape=(2,), initializer="zeros", name="thresholds")
             self.thresholds.assign([0.35, 0.65])
             return
-        self.hidden = keras.layers.Dense(self.units, "relu", dtype=self.dtype_policy, name="hidden")
+        seeds = Seeds(self.seed)
+        shared = {"kernel_regularizer": self.kernel_regularizer, "dtype": self.dtype_policy}
+        self.hidden = seeds.dense(self.units, "relu", name="hidden", **shared)
         self.hidden.build((None, (features_shape[-1] or 0) + (prediction_shape[-1] or 0) + 1))
-        self.logit = keras.layers.Dense(1, dtype=self.dtype_policy, name="logit")
+        self.logit = seeds.dense(1, name="logit", **shared)
         self.logit.build((None, self.units))
 
     def call(self, prediction: Tensor, features: Tensor = None, training: bool = False) -> Tensor:
@@ -109,4 +115,5 @@ class DeferGate(keras.layers.Layer):
             "temperature": self.temperature,
             "activation": keras.activations.serialize(self.activation),
             "seed": self.seed,
+            "kernel_regularizer": keras.regularizers.serialize(self.kernel_regularizer),
         }

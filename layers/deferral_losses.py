@@ -4,6 +4,9 @@ In all of them `labels` are class numbers `[batch]`, `logits` are `[batch, class
 gate's logit `[batch]`, and `expert_right` is 1 where the expert's answer is the label, else 0.
 """
 
+from typing import Any
+
+import keras
 from keras import ops
 
 from clinzoo.layers.tensor import Tensor
@@ -26,6 +29,56 @@ def mixture_loss(
         1.5
     """
     return (1 - defer) * model_loss + defer * (expert_loss + cost)
+
+
+def expert_cross_entropy(expert_right: Tensor, error_rate: float, classes: int) -> Tensor:
+    """The cross-entropy of an answer that is only as sure as the expert is on average.
+
+    Taken at its word, a wrong answer would cost infinitely much.
+    """
+    wrong = error_rate / (classes - 1)
+    return -ops.log(expert_right * (1 - error_rate) + (1 - expert_right) * wrong)
+
+
+@keras.saving.register_keras_serializable(package="clinzoo")
+class DeferralLoss(keras.losses.Loss):
+    """`mixture_loss` for `compile`, in a model that ends with a classifier and a `DeferGate`.
+
+    Args:
+        expert_error: How often the expert is wrong in the training data.
+        cost: The cost of a deferral, in nats.
+
+    Call arguments:
+        y_true: `[batch, 2]`: the label and the expert's answer, as class numbers. Where the answer
+            is NaN, the case teaches the classifier alone.
+        y_pred: `[batch, classes + 1]`: the probabilities, or a single risk, and then the gate's π.
+
+    Example:
+        >>> loss = DeferralLoss(expert_error=0.25)
+        >>> round(float(ops.exp(-loss(np.array([[1.0, 1.0]]), np.array([[0.5, 1.0]])))), 3)
+        0.75
+    """
+
+    def __init__(self, expert_error: float = 0.1, cost: float = 0.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if not 0 < expert_error < 1:
+            raise ValueError(f"`expert_error` must be between 0 and 1. Received: {expert_error}")
+        self.expert_error = expert_error
+        self.cost = cost
+
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        labels, answers = ops.unstack(y_true, 2, axis=1)
+        probabilities, defer = y_pred[:, :-1], y_pred[:, -1]
+        if probabilities.shape[1] == 1:
+            probabilities = ops.concatenate([1 - probabilities, probabilities], axis=1)
+        model_loss = ops.sparse_categorical_crossentropy(labels, probabilities)
+        right = ops.cast(ops.equal(labels, answers), y_pred.dtype)
+        expert_loss = expert_cross_entropy(right, self.expert_error, probabilities.shape[1])
+        defer = ops.where(ops.isnan(answers), 0.0, defer)
+        return mixture_loss(model_loss, expert_loss, defer, self.cost)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "expert_error": self.expert_error, "cost": self.cost}
 
 
 def softmax_surrogate_loss(
@@ -104,6 +157,5 @@ def disparate_impact(labels: Tensor, decisions: Tensor, membership: Tensor) -> T
 def _log_shares(labels: Tensor, logits: Tensor, gate: Tensor) -> tuple[Tensor, Tensor]:
     """log p_y and log p_defer of a softmax over the classes and "defer"."""
     shares = ops.log_softmax(ops.concatenate([logits, gate[:, None]], axis=-1))
-    return ops.sum(
-        shares * ops.one_hot(labels, shares.shape[-1], dtype=shares.dtype), axis=-1
-    ), shares[:, -1]
+    is_label = ops.one_hot(labels, shares.shape[-1], dtype=shares.dtype)
+    return ops.sum(shares * is_label, axis=-1), shares[:, -1]

@@ -6,6 +6,7 @@ from typing import Any, Self
 import keras
 from keras import ops
 
+from clinzoo.layers.seeds import Seeds
 from clinzoo.layers.tensor import Shape, Tensor
 
 
@@ -27,6 +28,8 @@ class MixtureOfExperts(keras.layers.Layer):
         gating: "soft" blends. "hard" gives each case to the one expert with the largest gate,
             except in training, where it blends so that every expert gets a gradient.
         return_gates: Also return each case's share for each of the `leaves`.
+        kernel_regularizer: On the kernels of the gate and of new experts.
+        seed: Seeds their first weights.
 
     Shapes:
         `[batch, features]` to an expert's output, and with `return_gates` also `[batch, leaves]`.
@@ -45,16 +48,16 @@ class MixtureOfExperts(keras.layers.Layer):
         activation: Any = "sigmoid",
         gating: str = "soft",
         return_gates: bool = False,
+        kernel_regularizer: Any = None,
+        seed: int | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
+        self.seed = seed
+        self._seeds = Seeds(seed)
         if isinstance(experts, int):
-            experts = [
-                keras.layers.Dense(
-                    units, activation, dtype=self.dtype_policy, name=f"expert_{i + 1}"
-                )
-                for i in range(experts)
-            ]
+            experts = [self._dense(units, activation, f"expert_{i + 1}") for i in range(experts)]
         if not experts or gating not in ("soft", "hard"):
             raise ValueError(
                 'Expected at least one expert, and the gating "soft" or "hard". '
@@ -65,20 +68,20 @@ class MixtureOfExperts(keras.layers.Layer):
         self.return_gates = return_gates
 
     def build(self, input_shape: Shape) -> None:
-        self.gate = keras.layers.Dense(
-            len(self.experts), "softmax", dtype=self.dtype_policy, name="gate"
-        )
+        self.gate = self._dense(len(self.experts), "softmax", "gate")
         self.gate.build(input_shape)
         for expert in self.experts:
             if not expert.built:
                 expert.build(input_shape)
 
+    def _dense(self, units: int, activation: Any, name: str) -> keras.layers.Dense:
+        shared = {"kernel_regularizer": self.kernel_regularizer, "dtype": self.dtype_policy}
+        return self._seeds.dense(units, activation, name=name, **shared)
+
     def call(self, features: Tensor, training: bool = False) -> Tensor:
-        pairs = zip(
-            self.leaves(), ops.unstack(gates := self.gates(features, training), axis=1), strict=True
-        )
+        gates = self.gates(features, training)
         output = 0.0
-        for expert, share in pairs:
+        for expert, share in zip(self.leaves(), ops.unstack(gates, axis=1), strict=True):
             # A frozen expert also keeps its dropout off and its batch statistics.
             answer = expert(features, training=training and expert.trainable)
             output += answer * ops.reshape(share, (-1, *[1] * (len(answer.shape) - 1)))
@@ -111,6 +114,8 @@ class MixtureOfExperts(keras.layers.Layer):
             "experts": [keras.layers.serialize(expert) for expert in self.experts],
             "gating": self.gating,
             "return_gates": self.return_gates,
+            "kernel_regularizer": keras.regularizers.serialize(self.kernel_regularizer),
+            "seed": self.seed,
         }
 
     @classmethod

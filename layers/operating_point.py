@@ -1,6 +1,9 @@
 """A gate's score to a decision, at thresholds that are stored in the model."""
 
+from typing import Any
+
 import keras
+import numpy as np
 from keras import ops
 
 from clinzoo.layers.tensor import Shape, Tensor
@@ -20,6 +23,10 @@ class OperatingPoint(keras.layers.Layer):
     may keep a doubtful case; a limit on the model's own error needs the second test. At first the
     gate's limit is 0, and the doubt has none.
 
+    Args:
+        negatives_only: Whether the doubt counts only where the first of two classes is the
+            likelier. That limits the positive cases missed, and keeps those called positive.
+
     Call arguments:
         logit: `[batch]`.
         probabilities: `[batch, classes]`.
@@ -35,6 +42,10 @@ class OperatingPoint(keras.layers.Layer):
         [0.0, 1.0]
     """
 
+    def __init__(self, *args: Any, negatives_only: bool = False, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.negatives_only = negatives_only
+
     def build(self, logit_shape: Shape, probabilities_shape: Shape) -> None:
         self.limits = self.add_weight(
             shape=(2,), initializer="zeros", trainable=False, name="limits"
@@ -43,17 +54,22 @@ class OperatingPoint(keras.layers.Layer):
 
     def call(self, logit: Tensor, probabilities: Tensor) -> tuple[Tensor, Tensor]:
         doubt = 1 - ops.max(probabilities, axis=-1)
+        if self.negatives_only:
+            doubt = ops.where(probabilities[:, 1] > probabilities[:, 0], -1.0, doubt)
         excess = ops.maximum(logit - self.limits[0], MARGIN_SCALE * (doubt - self.limits[1]))
         score = ops.sigmoid(excess)
         return score, ops.cast(score > 0.5, score.dtype)
 
     def set_limits(self, gate: float, doubt: float) -> None:
-        """Sets both limits. Infinity switches a test off."""
+        """Sets both limits. Infinity switches a test off, and minus infinity defers every case."""
         if not self.built:
             self.build((None,), (None, None))
-        self.limits.assign([min(gate, 1e6), min(doubt, 1e6)])
+        self.limits.assign(np.clip([gate, doubt], -1e6, 1e6))
 
     def compute_output_shape(
         self, logit_shape: Shape, probabilities_shape: Shape
     ) -> tuple[Shape, Shape]:
         return logit_shape, logit_shape
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "negatives_only": self.negatives_only}

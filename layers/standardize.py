@@ -100,8 +100,7 @@ class Standardize(keras.layers.Layer):
         if np.ptp(values) <= 1e-6 * np.abs(values).max():
             return 0.0, values.mean(), 1.0
         log_offset = 0.0
-        has_tail = values.min() >= 0 and np.unique(values).size > 2 and _skew(values) > _SKEWED
-        if self.log_skewed and has_tail:
+        if self.log_skewed and _has_tail(values):
             # A tenth of a typical value keeps zeros, such as an hour without urine, in range.
             offset = 0.1 * float(np.median(values[values > 0]))
             logs = np.log(values + offset)
@@ -116,5 +115,12 @@ class Standardize(keras.layers.Layer):
         return {**super().get_config(), "clip": self.clip, "log_skewed": self.log_skewed}
 
 
+def _has_tail(values: NDArray[np.float64]) -> bool:
+    """Says whether values are never negative, of more than two kinds, and skewed to the right."""
+    low, high = values.min(), values.max()
+    return bool(low >= 0 and ((low < values) & (values < high)).any() and _skew(values) > _SKEWED)
+
+
 def _skew(values: NDArray[np.float64]) -> float:
-    return float(np.mean(((values - values.mean()) / values.std()) ** 3))
+    scores = (values - values.mean()) / values.std()
+    return float(np.mean(scores**2 * scores))  # NumPy is quick at squares, and slow at cubes.

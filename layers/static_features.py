@@ -21,6 +21,9 @@ class StaticFeatures(keras.layers.Layer):
         codes: For each feature, the category code that it looks for, or None for a number.
         clip: The largest z-score.
         thresholds: For each feature, the number that it asks a value to be above, or None.
+        sides: For each feature, 1 or -1 to ask how far the value is above or below its threshold,
+            in place of whether. That is the z-score of the value, held at the threshold on the
+            other side, times the side.
 
     Shapes:
         `[batch, statics]`, NaN where unknown, to `[batch, features]`.
@@ -37,6 +40,7 @@ class StaticFeatures(keras.layers.Layer):
         codes: Sequence[int | None],
         clip: float = 4.0,
         thresholds: Sequence[float | None] | None = None,
+        sides: Sequence[int] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -46,8 +50,11 @@ class StaticFeatures(keras.layers.Layer):
         self.codes = tuple(codes)
         self.clip = clip
         self.thresholds = tuple(thresholds or [None] * len(columns))
-        if len(self.thresholds) != len(columns):
-            raise ValueError(f"Expected one threshold a column. Received: {thresholds}")
+        self.sides = tuple(sides or [0] * len(columns))
+        if not len(self.thresholds) == len(self.sides) == len(columns):
+            raise ValueError(
+                f"Expected one threshold and one side a column. Received: {thresholds} and {sides}"
+            )
 
     def build(self, input_shape: Shape) -> None:
         if any(column not in range(input_shape[-1] or 0) for column in self.columns):
@@ -65,19 +72,31 @@ class StaticFeatures(keras.layers.Layer):
         )
         above = ops.cast(values > thresholds, self.compute_dtype)
         matches = ops.cast(ops.equal(values, codes), self.compute_dtype)
-        features = ops.where(ops.isnan(codes), self.standardize(values), matches)
-        features = ops.where(ops.isnan(thresholds), features, above)
+        sides = np.array(self.sides)
+        signs = ops.convert_to_tensor(np.where(sides < 0, -1, 1), self.compute_dtype)
+        features = ops.where(
+            ops.isnan(codes), signs * self.standardize(self._held(values)), matches
+        )
+        features = ops.where(ops.logical_or(ops.isnan(thresholds), sides != 0), features, above)
         return ops.where(ops.isnan(values), 0.0, features)
+
+    def _held(self, values: Tensor) -> Tensor:
+        """Moves a value on the other side of its threshold onto the threshold."""
+        thresholds = ops.convert_to_tensor(np.array(self.thresholds, float), values.dtype)
+        sides = ops.convert_to_tensor(np.array(self.sides, float), values.dtype)
+        return ops.where(sides * (values - thresholds) < 0, thresholds, values)
 
     def adapt(self, static: ArrayLike) -> None:
         """Learns the numbers' centers and scales from training data."""
         if not self.built:
             self.build(np.shape(static))
-        self.standardize.adapt(np.asarray(static)[:, list(self.columns)])
+        values = ops.convert_to_tensor(np.asarray(static, np.float32)[:, list(self.columns)])
+        self.standardize.adapt(ops.convert_to_numpy(self._held(values)))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape[0], len(self.columns)
 
     def get_config(self) -> dict[str, Any]:
         config = {"columns": list(self.columns), "codes": list(self.codes), "clip": self.clip}
-        return {**super().get_config(), **config, "thresholds": list(self.thresholds)}
+        config |= {"thresholds": list(self.thresholds), "sides": list(self.sides)}
+        return {**super().get_config(), **config}

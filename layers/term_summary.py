@@ -17,7 +17,7 @@ from clinzoo.layers.tensor import Shape, Tensor
 class TermSummary(keras.layers.Layer):
     """Computes the listed summaries, over hard windows, and nothing else.
 
-    This is what is left of a `SoftWindowSummary` once its useful outputs are chosen. Its
+    It learns nothing. `SoftWindowSummary(terms=...)` takes the same list and can learn. Its
     `standardize` child has one column a term, and scales values and thresholds alike.
 
     Args:
@@ -73,14 +73,15 @@ class TermSummary(keras.layers.Layer):
         lengths = np.array([term.get("window_steps", steps) for term in self.terms])
         levels = np.array([[term.get("threshold", 0.0) for term in self.terms]])
         softness = np.array([term.get("softness", self.softness) for term in self.terms])
-        scores = self.standardize(ops.take(series, columns, axis=2))
+        raw = ops.take(series, columns, axis=2)
+        scores = self.standardize(raw)
         thresholds = self.standardize(ops.convert_to_tensor(levels, self.compute_dtype))[0]
         groups = {kind: np.flatnonzero(kinds == kind) for kind in sorted(set(kinds))}
         results = []
         for kind, members in groups.items():
             inside = np.arange(steps) >= steps - lengths[members, None, None]
             view = replace(
-                View.of(ops.take(scores, members, axis=2)),
+                View.of(ops.take(raw if SUMMARIES[kind].reads_raw else scores, members, axis=2)),
                 window=ops.cast(inside, scores.dtype),
                 threshold=ops.take(thresholds, members)[:, None, None],
                 softness=ops.cast(softness[members, None, None], scores.dtype),

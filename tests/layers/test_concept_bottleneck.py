@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from clinzoo.layers import ConceptBottleneck, CosineOverlap, Horseshoe
+from clinzoo.layers import ConceptBottleneck, ConceptCorrelation, CosineOverlap, Horseshoe
 
 
 def bottleneck():
@@ -47,3 +47,11 @@ def test_horseshoe_pulls_small_weights_harder_than_large_ones(gradients):
 def test_regularizers_serialize(regularizer):
     copy = keras.regularizers.get(keras.regularizers.serialize(regularizer))
     assert (type(copy), vars(copy)) == (type(regularizer), vars(regularizer))
+
+
+def test_the_correlation_penalty_agrees_with_numpy():
+    random = np.random.default_rng(0)
+    layer = ConceptBottleneck(3, l1=0, cosine=0, activity_regularizer=ConceptCorrelation(0.2))
+    concepts = np.asarray(layer(random.normal(size=(50, 2)).astype("float32")))
+    excess = np.maximum(np.abs(np.corrcoef(concepts.T)[np.triu_indices(3, 1)]) - 0.2, 0)
+    assert 0 < float(sum(layer.losses)) == pytest.approx(np.sum(excess**2), rel=1e-4)

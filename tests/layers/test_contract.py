@@ -17,11 +17,14 @@ TERMS = [
     {"column": 2, "summary": "share_below", "window_steps": 3, "threshold": 30.0},
     {"column": 0, "summary": "latest"},
 ]
+RATIO = {"operation": "ratio", "operands": [{"columns": [0, 1], "low": 15}, {"columns": [2]}]}
 IMAGES = np.random.default_rng(0).integers(256, size=(3, 6, 9, 3)).astype("float32")
 CASES = {
     "FitImage": ({"side": 4}, IMAGES),
     "GradeUncertainty": ({"measure": "variance", "grades": [1, 4]}, np.float32([[0.2, 0.8]])),
     "RadialSpectrum": ({"rings": 3}, IMAGES),
+    "Bands": ({"columns": [2, 0], "low": [None, 20.0], "high": [30.0, None]}, SERIES[:, 0]),
+    "DerivedVariables": ({"formulas": [RATIO]}, SERIES),
     "CarryForward": ({}, SERIES),
     "ConceptBottleneck": (
         {"concepts": 2, "l1": 0.5, "cosine": 0.25},
@@ -31,6 +34,7 @@ CASES = {
     "MixtureOfExperts": ({"experts": 3, "gating": "hard"}, np.nan_to_num(SERIES[:, 0]) / 99),
     "QuantileRamps": ({"bins": 3}, SERIES[:, 0]),
     "SoftWindowSummary": ({"step_hours": 2.0, "log_skewed": True}, SERIES),
+    "SoftWindowSummary of terms": ({"terms": TERMS}, SERIES),
     "Standardize": ({"clip": 1.0, "log_skewed": True}, SERIES),
     "StaticFeatures": (
         {"columns": [0, 1, 2], "codes": [None, 3, None], "thresholds": [None, None, 20.0]},
@@ -42,7 +46,7 @@ CASES = {
 
 def built(name):
     arguments, inputs = CASES[name]
-    layer = getattr(layers, name)(**arguments)
+    layer = getattr(layers, name.split()[0])(**arguments)
     if hasattr(layer, "adapt"):
         layer.adapt(inputs)
     return keras.Sequential([keras.Input(inputs.shape[1:]), layer]), inputs
@@ -51,7 +55,9 @@ def built(name):
 def test_every_layer_has_a_case():
     classes = {name: getattr(layers, name) for name in layers.__all__ if name[0].isupper()}
     exported = [name for name, kind in classes.items() if issubclass(kind, keras.Layer)]
-    assert sorted([*CASES, "OperatingPoint"]) == sorted(exported)  # its two outputs: test_deferral
+    assert sorted(
+        {*(name.split()[0] for name in CASES), "OperatingPoint", "CombineJudgement"}
+    ) == sorted(exported)  # Those two take two inputs, and have tests of their own.
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -74,7 +80,7 @@ def test_every_layer_loads_in_a_fresh_process(tmp_path):
         np.savez(tmp_path / name, inputs=inputs, outputs=model(inputs), losses=model.losses)
     script = """
 import pathlib, keras, numpy as np, clinzoo.layers
-for path in sorted(pathlib.Path().glob("*.keras")):
+for path in sorted(pathlib.Path().glob("*.keras"), key=lambda path: path.stem):
     model, saved = keras.saving.load_model(path), np.load(path.with_suffix(".npz"))
     np.testing.assert_array_equal(model(saved["inputs"]), saved["outputs"])
     np.testing.assert_allclose(model.losses, saved["losses"], rtol=1e-6)
@@ -83,7 +89,7 @@ for path in sorted(pathlib.Path().glob("*.keras")):
     done = subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
     )
-    assert done.stdout.split() == sorted(CASES), done.stderr
+    assert done.stdout.splitlines() == sorted(CASES), done.stderr
 
 
 @pytest.mark.parametrize("name", layers.__all__)

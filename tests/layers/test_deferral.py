@@ -90,3 +90,15 @@ def test_an_operating_point_is_saved_with_the_model(tmp_path):
     probabilities = softmax(LOGITS, axis=1)
     _, defer = keras.saving.load_model(tmp_path / "point.keras")([GATE, probabilities])
     np.testing.assert_array_equal(defer, (GATE > 0.5) | (probabilities.max(axis=1) < 0.55))
+
+
+def test_the_loss_for_compile_by_hand():
+    truths = np.array([[1, 1], [0, 1], [1, np.nan]])
+    outputs = np.array([[0.8, 0.5], [0.8, 0.25], [0.8, 1.0]])
+    expected = [
+        0.5 * -np.log(0.8) + 0.5 * (0.1 - np.log(0.9)),
+        0.75 * -np.log(0.2) + 0.25 * (0.1 - np.log(0.1)),
+        -np.log(0.8),
+    ]
+    loss = layers.DeferralLoss(expert_error=0.1, cost=0.1, reduction=None)
+    np.testing.assert_allclose(loss(truths, outputs), expected, rtol=1e-5)

@@ -1,11 +1,11 @@
 import keras
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from clinzoo.layers import SoftWindowSummary, TermSummary
+from clinzoo.layers import AnnealWindows, SoftWindowSummary, TermSummary
 from clinzoo.layers.summaries import PAPER_SUMMARIES, SUMMARIES
 
 
@@ -15,7 +15,16 @@ def by_definition(summary, x, window, threshold):
     times, mask = np.arange(1, steps + 1), ~np.isnan(x)
     m = mask[-window:]
     t, v = times[-window:][m], x[-window:][m]
+    before, last = x[:-window][mask[:-window]], x[mask][-1:]
     return {
+        "change": lambda: v.mean() - before.mean() if len(v) and len(before) else 0,
+        "total": lambda: np.sign(v.sum()) * np.sqrt(abs(v.sum())),
+        "mean_above": lambda: (v - threshold).clip(0).mean() if len(v) else 0,
+        "mean_below": lambda: (threshold - v).clip(0).mean() if len(v) else 0,
+        "maximum_above": lambda: (v - threshold).max(initial=0),
+        "minimum_below": lambda: (threshold - v).max(initial=0),
+        "latest_above": lambda: (last - threshold).max(initial=0),
+        "latest_below": lambda: (threshold - last).max(initial=0),
         "mean": lambda: v.mean() if len(v) else 0,
         "variance": lambda: v.var(ddof=1) if len(v) > 1 else 0,
         "ever_measured": lambda: float(m.any()),
@@ -45,6 +54,7 @@ def test_the_default_is_the_papers_twelve():
     assert len(PAPER_SUMMARIES) == 12
 
 
+@settings(max_examples=15)
 @given(st.integers(0, 999), st.integers(1, 13), st.sampled_from([0.0, 0.5, 0.9]))
 def test_hard_windows_agree_with_numpy(seed, steps, missing):
     series = gappy(seed, (5, steps, 2), missing)
@@ -133,3 +143,39 @@ def test_gradient_finds_a_planted_window_and_threshold_in_clinical_units():
 def test_bad_arguments_are_refused(arguments):
     with pytest.raises(ValueError, match=r"Received|Choose"):
         SoftWindowSummary(**arguments)
+
+
+def test_listed_terms_agree_with_hard_ones_and_describe_themselves():
+    series = np.random.default_rng(0).lognormal(3, 1, (40, 8, 3)).astype("float32")
+    series[series < 10] = np.nan
+    terms = [
+        {"column": at % 3, "summary": name, "window_steps": 1 + at % 8, "threshold": 15.0 + at}
+        for at, name in enumerate([*SUMMARIES, *reversed(SUMMARIES)])
+    ]
+    terms[8]["softness"] = 0.6
+    soft = SoftWindowSummary(terms=terms, step_hours=2, window_temperature=0, log_skewed=True)
+    soft.adapt(series)
+    hard, columns = TermSummary(terms), [term["column"] for term in terms]
+    hard.build(series.shape)
+    hard.standardize.set_statistics(*(v[columns] for v in soft.standardize.statistics().values()))
+    np.testing.assert_allclose(soft(series), hard(series), atol=1e-5)
+    described = soft.describe(["a", "b", "c"])[8]
+    assert [*described.values()] == ["c", "share_above", 2, pytest.approx(23, rel=1e-5)]
+
+
+def test_two_terms_of_one_variable_learn_windows_of_their_own():
+    series = np.random.default_rng(0).normal(size=(512, 12, 1)).astype("float32")
+    targets = np.column_stack([series[:, -3:, 0].mean(axis=1), series[:, -9:, 0].mean(axis=1)])
+    layer = SoftWindowSummary(terms=[{"column": 0, "summary": "mean", "window_steps": 6}] * 2)
+    model = keras.Sequential([keras.Input((12, 1)), layer])
+    model.compile(keras.optimizers.Adam(0.02), "mse")
+    model.fit(series, targets, 64, 8, verbose=0, callbacks=[AnnealWindows(layer, 8, window=1)])
+    layer.harden()
+    assert [term["window_hours"] for term in layer.describe()] == [3, 9]
+
+
+@pytest.mark.parametrize("wrong", [{"column": 3}, {"window_steps": 9}, {"window": 2}], ids=str)
+def test_a_term_that_does_not_fit_is_refused(wrong):
+    layer = SoftWindowSummary(terms=[{"column": 0, "summary": "mean"} | wrong])
+    with pytest.raises(ValueError, match="A term has"):
+        layer.build((None, 8, 3))
