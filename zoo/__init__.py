@@ -4,6 +4,9 @@
     run = clinzoo.train("cbm", cohort, out="runs/cbm")
     clinzoo.load_run("runs/cbm").predict(other_cohort)
 
+    clinzoo.build_model("cbm", cohort).fit(cohort.dataset(shuffle=True))  # plain Keras
+    clinzoo.Classifier("cbm").fit(series, labels)  # scikit-learn
+
 Each name is imported on first use, so that importing the package costs nothing.
 """
 
@@ -11,26 +14,34 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from clinzoo.bedside.checking import check_kit
+    from clinzoo.bedside.exporting import export
     from clinzoo.datasets.cohort import Cohort
-    from clinzoo.datasets.errors import InputError
     from clinzoo.datasets.prepared import save_data
     from clinzoo.datasets.registry import load_data
+    from clinzoo.estimator import Classifier
     from clinzoo.explanation.explaining import explain
-    from clinzoo.heads.em import fit_em
+    from clinzoo.models.building import build_model
+    from clinzoo.recipes.em import fit_em
     from clinzoo.review.editing import edit
     from clinzoo.review.external import evaluate
     from clinzoo.review.recalibration import recalibrate
     from clinzoo.runs.run import Run, load_run
+    from clinzoo.runtime.errors import InputError
     from clinzoo.studies.sweep import sweep
-    from clinzoo.training.study import train
+    from clinzoo.training.train import train
 
 __all__ = [
+    "Classifier",
     "Cohort",
     "InputError",
     "Run",
+    "build_model",
+    "check_kit",
     "edit",
     "evaluate",
     "explain",
+    "export",
     "fit_em",
     "load_data",
     "load_run",
@@ -41,29 +52,33 @@ __all__ = [
 ]
 
 _MODULES = {
+    "Classifier": "estimator",
+    "build_model": "models.building",
     "Cohort": "datasets.cohort",
-    "InputError": "datasets.errors",
+    "InputError": "runtime.errors",
     "Run": "runs.run",
     "edit": "review.editing",
     "evaluate": "review.external",
     "explain": "explanation.explaining",
+    "export": "bedside.exporting",
+    "check_kit": "bedside.checking",
     "recalibrate": "review.recalibration",
     "sweep": "studies.sweep",
-    "fit_em": "heads.em",
+    "fit_em": "recipes.em",
     "load_data": "datasets.registry",
     "load_run": "runs.run",
     "save_data": "datasets.prepared",
-    "train": "training.study",
+    "train": "training.train",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name == "layers":
-        return importlib.import_module("clinzoo.layers")
+    if name in ("layers", "models"):
+        return importlib.import_module(f"clinzoo.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module 'clinzoo' has no attribute {name!r}")
     return getattr(importlib.import_module(f"clinzoo.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "layers"]
+    return [*__all__, "layers", "models"]

@@ -9,26 +9,38 @@ from numpy.typing import NDArray
 
 from clinzoo.datasets.cohort import Cohort
 from clinzoo.datasets.schema import Schema
+from clinzoo.datasets.stays import all_inputs
 from clinzoo.layers import Standardize, StaticFeatures
 from clinzoo.layers.tensor import Tensor
 
+# The name of a layer up to which an encoder may have nothing to train.
+BACKBONE_FEATURES = "backbone_features"
+# The name of an encoder's further output, which only a gate reads.
+CONTEXT = "context"
+# The name of the input that takes a clinician's judgement.
+EXPERT = "expert"
+
 _BATCH_CELLS = 1_000_000
 _SCALING_CASES = 256
+_SIDES = {"value_above": 1, "value_below": -1}
 
 
 class StaticTerm(NamedTuple):
-    """A static that is a number, one level of a category, or whether a number is above another."""
+    """A static that is a number, one level of a category, or a number beside a threshold."""
 
     variable: str
     category: str | None = None
     threshold: float | None = None
+    side: int = 0
 
     @classmethod
     def of(cls, row: Any) -> "StaticTerm":
-        """Returns the term of a row of concepts.csv. What is known is above the least number."""
-        thresholds = {"above": float(row.threshold), "known": float(np.finfo(np.float32).min)}
+        """Returns the static term of a row. "Is known" becomes "is above the least number"."""
+        if row.summary == "known":
+            return cls(row.variable, threshold=float(np.finfo(np.float32).min))
         level = row.category if row.summary == "category" else None
-        return cls(row.variable, level, thresholds.get(row.summary))
+        threshold = None if np.isnan(row.threshold) else float(row.threshold)
+        return cls(row.variable, level, threshold, _SIDES.get(row.summary, 0))
 
 
 def raw_inputs(schema: Schema) -> dict[str, Tensor]:
@@ -44,7 +56,7 @@ def raw_inputs(schema: Schema) -> dict[str, Tensor]:
 
 
 def static_terms(schema: Schema) -> list[StaticTerm]:
-    """Returns every feature of the statics. Of two levels, the second says it all."""
+    """Returns every feature of the statics. A category of two levels needs only the second."""
     terms = []
     for name in schema.static_names:
         levels: list[str | None] = [*schema.categories.get(name, {})] or [None]
@@ -52,22 +64,38 @@ def static_terms(schema: Schema) -> list[StaticTerm]:
     return terms
 
 
-def static_layer(schema: Schema, terms: list[StaticTerm]) -> StaticFeatures:
+def static_layer(
+    schema: Schema, terms: list[StaticTerm], name: str = "static_features"
+) -> StaticFeatures:
     """Returns a layer, not yet adapted, that computes the terms."""
     return StaticFeatures(
         columns=[schema.static_names.index(term.variable) for term in terms],
         codes=[
-            None if level is None else schema.categories[name][level] for name, level, _ in terms
+            None if level is None else schema.categories[own][level] for own, level, *_ in terms
         ],
         thresholds=[term.threshold for term in terms],
-        name="static_features",
+        sides=[term.side for term in terms],
+        name=name,
     )
 
 
-def standardized(features: Tensor, inputs: dict[str, Tensor], train: Cohort) -> Tensor:
+def scaled_series_inputs(train: Cohort) -> tuple[dict[str, Tensor], Tensor, Tensor]:
+    """Returns new raw inputs, the series' z-scores with their gaps, and the statics' features."""
+    schema = Schema.of(train)
+    inputs = raw_inputs(schema)
+    standardize = Standardize(log_skewed=True, name="standardize")
+    standardize.adapt(train.series)
+    statics = static_layer(schema, static_terms(schema))
+    statics.adapt(train.static)
+    return inputs, standardize(inputs["series"]), statics(inputs["static"])
+
+
+def standardized(
+    features: Tensor, inputs: dict[str, Tensor], train: Cohort, name: str | None = None
+) -> Tensor:
     """Returns z-scores of features that nothing trains, by a sample of the training cases."""
     sample = train.take(np.random.default_rng(0).permutation(len(train))[:_SCALING_CASES])
-    scale = Standardize()
+    scale = Standardize(name=name)
     scale.adapt(apply(keras.Model(inputs, {"features": features}), sample)["features"])
     return scale(features)
 
@@ -75,15 +103,19 @@ def standardized(features: Tensor, inputs: dict[str, Tensor], train: Cohort) -> 
 def apply(network: keras.Model, cohort: Cohort, **further: Any) -> dict[str, NDArray[np.float32]]:
     """Returns a network's named outputs for a cohort, and any further inputs.
 
-    It runs eagerly: tracing a graph would take longer than the one pass that is needed.
+    Whole stays get a row for each of their steps. It runs eagerly: tracing a graph would take
+    longer than the one pass that is needed.
     """
-    inputs = cohort.inputs | further
+    inputs = all_inputs(cohort) | further
+    rows = next(iter(inputs.values())).shape[0]
+    if isinstance(network.input, dict) and EXPERT in network.input:
+        inputs[EXPERT] = cohort.judgements
     size = 1 + _BATCH_CELLS // max(1, sum(math.prod(a.shape[1:]) for a in inputs.values()))
     results = [
         network(
             {name: np.asarray(a[start : start + size], np.float32) for name, a in inputs.items()}
         )
-        for start in range(0, max(len(cohort), 1), size)
+        for start in range(0, max(rows, 1), size)
     ]
     return {
         name: np.concatenate([keras.ops.convert_to_numpy(result[name]) for result in results])

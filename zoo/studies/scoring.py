@@ -2,9 +2,7 @@
 
 import time
 
-from clinzoo.inputs import apply
 from clinzoo.studies.trial import Result, Trial
-from clinzoo.training.fitting import fit
 from clinzoo.training.plan import Plan
 
 
@@ -19,16 +17,15 @@ def scored_in_full(trial: Trial) -> Result:
 
 
 def scores(plan: Plan, validate: bool = True) -> Result:
-    """Returns the `test` and any `validation` metrics, `seconds`, and concepts' `variables`."""
+    """Returns the `test` and any `validation` metrics, `seconds`, `terms` and `variables`."""
+    job = plan.job(validate=validate)
     start = time.perf_counter()
-    fitted = fit(plan, validate=validate)
+    fitted = plan.finished(job.fit())
     result: Result = {"seconds": time.perf_counter() - start}
-    result["test"] = fitted.score(apply(fitted.model, plan.splits.test), plan.splits.test)
+    result["test"] = fitted.score(job, plan.splits.test)
     if validate:
-        held_out = plan.splits.validation
-        result["validation"] = fitted.validation or fitted.score(
-            apply(fitted.model, held_out), held_out
-        )
-    if (terms := fitted.tables.get("concepts")) is not None:
-        result["variables"] = [sorted(set(own)) for _, own in terms.groupby("concept")["variable"]]
+        result["validation"] = fitted.validation or fitted.score(job, plan.splits.validation)
+    if fitted.terms:
+        concepts, result["terms"] = fitted.terms.concepts, len(fitted.terms.terms)
+        result["variables"] = [sorted({term.variable for term in own.terms}) for own in concepts]
     return result

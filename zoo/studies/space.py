@@ -2,17 +2,23 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from itertools import product
-from typing import Any, get_args
+from typing import Any
 
-from clinzoo.datasets.errors import InputError, unknown
-from clinzoo.registry import Architecture
+import numpy as np
+
+from clinzoo.architecture import Architecture
+from clinzoo.runtime.errors import InputError, unknown
 from clinzoo.settings import Settings
+from clinzoo.settings.flat import DECLARATIONS
 
 _SPELLING = "Write NAME=A,B,C for a choice, or NAME=LOW:HIGH or NAME=LOW:HIGH:log for a range."
 # These decide which cases are scored, and not how good the model is.
-_FIXED = ("seed", "test_share", "measure", "uncertainty_threshold", "expert_accuracy")
+_FIXED = (
+    *("seed", "test_share", "split_by", "test_values"),
+    *("measure", "uncertainty_threshold", "expert_accuracy"),
+)
 
 
 @dataclass(frozen=True)
@@ -28,14 +34,11 @@ class Dimension:
     def parse(cls, text: str, settings: Settings, architecture: Architecture) -> "Dimension":
         name, _, spelt = (part.strip() for part in text.partition("="))
         name = name.replace("-", "_").lower()
-        kinds = {f.name: f.type for f in fields(Settings) if f.name not in _FIXED}
+        kinds = {name: own.kind for name, own in DECLARATIONS.items() if name not in _FIXED}
         if name not in kinds:
             raise InputError(f"--search {text}: {unknown('setting to search', name, kinds)}")
-        kind, is_range, log = (
-            kinds[name],
-            ":" in spelt and name != "backbone",
-            spelt.endswith(":log"),
-        )
+        kind, log = kinds[name], spelt.endswith(":log")
+        is_range = ":" in spelt and kind is not str
         cells = spelt.removesuffix(":log").split(":" if is_range else ",")
         try:
             values = tuple(dict.fromkeys(_value(cell.strip(), kind) for cell in cells))
@@ -46,18 +49,28 @@ class Dimension:
         except (ValueError, KeyError, TypeError):
             raise InputError(f"--search {text} cannot be read. {_SPELLING}") from None
         for value in values:
-            tried = replace(settings, **{name: value})
+            tried = settings.but(**{name: value})
             if architecture.ignores(name, architecture.recipe(tried)):
                 raise InputError(f"--search {name}: it has no effect on this model. Leave it out.")
         return cls(name, values, is_range, log)
 
-    def suggest(self, trial: Any) -> Any:
-        """Returns the value that an Optuna trial picks."""
+    def draw(self, random: np.random.Generator) -> Any:
+        """Returns a value at random. One from a range is whole, or has three digits."""
         if not self.is_range:
-            return trial.suggest_categorical(self.name, self.values)
-        suggest = trial.suggest_int if isinstance(self.values[0], int) else trial.suggest_float
-        value = suggest(self.name, *self.values, log=self.log)
-        return value if isinstance(value, int) else float(f"{value:.3g}")
+            return self.values[random.integers(len(self.values))]
+        low, high = self.values
+        value = (
+            np.exp(random.uniform(*np.log(self.values))) if self.log else random.uniform(low, high)
+        )
+        rounded = round(value) if isinstance(low, int) else float(f"{value:.3g}")
+        return min(max(rounded, low), high)
+
+    def position(self, value: Any) -> list[float]:
+        """Returns where a value is: from 0 to 1 in a range, or as a flag for each choice."""
+        if not self.is_range:
+            return [0.5 * (value == choice) for choice in self.values]
+        low, high, own = (math.log(x) if self.log else x for x in (*self.values, value))
+        return [(own - low) / (high - low)]
 
 
 def _value(cell: str, kind: Any) -> Any:
@@ -65,8 +78,7 @@ def _value(cell: str, kind: Any) -> Any:
         raise ValueError
     if kind is bool:
         return {"true": True, "false": False}[cell.lower()]
-    numbers = [number for number in (int, float) if number in (kind, *get_args(kind))]
-    return numbers[0](cell) if numbers else cell
+    return kind(cell) if kind in (int, float) else cell
 
 
 def combinations(space: Sequence[Dimension]) -> float:

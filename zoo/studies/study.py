@@ -14,16 +14,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from clinzoo.datasets.atomic import new_file
 from clinzoo.datasets.cohort import Cohort
-from clinzoo.datasets.errors import InputError, flag
 from clinzoo.datasets.prepared import save_data
-from clinzoo.datasets.progress import log, stage
 from clinzoo.datasets.splits import folds_of
 from clinzoo.runs.files import write_csv
+from clinzoo.runtime.atomic import new_file
+from clinzoo.runtime.errors import InputError, flag
+from clinzoo.runtime.progress import log, stage
 from clinzoo.settings import Workers
+from clinzoo.settings.flat import usual
 from clinzoo.studies.trial import Result, Stored, Trial
 from clinzoo.studies.workers import Runner, started
+from clinzoo.training.keys import data_key
 
 _MOST_FITS = 100_000
 
@@ -97,7 +99,7 @@ class Study:
             write_csv(table, draft)
 
     def _store(self, cohort: Cohort) -> Path:
-        path = self.folder.resolve() / "data" / f"{cohort.fingerprint()[:20]}.npz"
+        path = self.folder.resolve() / "data" / f"{data_key(cohort)[:20]}.npz"
         if not path.exists():
             save_data(cohort, path)
         return path
@@ -122,7 +124,7 @@ def open_study(
         raise InputError(f"{folder} exists and is not a clinzoo study. Choose another --out.")
     if record.exists() and not overwrite:
         before = json.loads(record.read_text("utf-8"))
-        if other := [flag(key) for key in asked if asked[key] != before.get(key)]:
+        if other := [flag(key) for key in asked if _meant(key, asked) != _meant(key, before)]:
             raise InputError(
                 f"{folder} holds a study with other {', '.join(other)}. Choose another --out, or "
                 "pass --overwrite to replace its tables."
@@ -144,6 +146,12 @@ def open_study(
             raise
         finally:
             shutil.rmtree(folder / "data", ignore_errors=True)
+
+
+def _meant(key: str, question: Mapping[str, Any]) -> Any:
+    """A setting that is left out asks the same as one that is given at its default."""
+    value = question.get(key)
+    return json.loads(json.dumps(usual(key))) if value is None else value
 
 
 def check_counts(repeats: int, folds: int | None, trials: int | None = None) -> None:

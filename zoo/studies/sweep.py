@@ -6,29 +6,25 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from clinzoo.datasets.cohort import Cohort
-from clinzoo.datasets.errors import InputError, require, unknown
+from clinzoo.datasets.registry import Data
 from clinzoo.datasets.splits import hold_out
-from clinzoo.datasets.startup import import_tensorflow
 from clinzoo.evaluation.metrics import FIGURES, LOWER_IS_BETTER
-from clinzoo.registry import check_names
 from clinzoo.runs.folder import next_folder
+from clinzoo.runtime.errors import InputError, unknown
+from clinzoo.runtime.startup import import_tensorflow
 from clinzoo.settings import Settings, Workers
 from clinzoo.studies.space import Dimension, combinations, grid
 from clinzoo.studies.spread import mean_interval
 from clinzoo.studies.study import Study, check_counts, open_study
 from clinzoo.studies.trial import Result, Stored, Trial
-from clinzoo.training.plan import Data, Plan, plan_for, read_request
-
-Choice = dict[str, Any]
+from clinzoo.studies.tuner import Choice, Tuner
+from clinzoo.training.plan import Plan, plan_for
+from clinzoo.training.request import read_request, split_rule
 
 _TRIALS = 20
-# Optuna hears of this many candidates at once, however many workers there are. So its choices do
-# not depend on which fit ends first, and a resumed sweep makes the same ones.
-_BATCH = 4
 
 
 @dataclass(frozen=True)
@@ -49,7 +45,7 @@ class Sweep:
 
 
 def sweep(
-    model: str,
+    model: str | None = None,
     data: Data | None = None,
     *,
     test_data: Data | None = None,
@@ -74,13 +70,16 @@ def sweep(
     Raises:
         InputError: Bad data or a bad setting, or every fit failed.
     """
-    check_names(model, encoder)
     where = Workers(workers=workers, threads=threads, scheduler=scheduler)
     check_counts(repeats, folds, trials)
     if not search and (trials or metric):
         raise InputError("--trials and --metric are for a search. Say what to try with --search.")
     if folds and test_data is not None and not search:
         raise InputError("Cross-validation uses no --test-data. Leave out that, or --folds.")
+    if folds and settings.get("split_by") and not search:
+        raise InputError("Cross-validation has no one test split. Leave out --split-by or --folds.")
+    if settings.get("compare"):
+        raise InputError("A sweep shows no comparators. Give --compare to train or to evaluate.")
     architecture, given, cohort, test = read_request(model, encoder, data, test_data, settings)
     texts = [search] if isinstance(search, str) else search
     space = [Dimension.parse(text, given, architecture) for text in texts]
@@ -93,6 +92,10 @@ def sweep(
         **{"data": cohort.fingerprint(), "test_data": test and test.fingerprint()},
         **{"search": list(texts), "metric": metric, "folds": folds, **asdict(given)},
     }
+    if rule := split_rule(given):
+        # Every repeat is tested on the same cases: those that `train` would set aside.
+        cohort, test = rule.set_aside(cohort)
+        given = given.but(split_by=None, test_values=None)
     folder = Path(out).expanduser() if out else next_folder(architecture.model, "sweeps")
     with open_study(folder, "sweep", question, where, overwrite) as study:
 
@@ -101,7 +104,7 @@ def sweep(
                 Trial(
                     stored,
                     architecture.model,
-                    replace(given, seed=seed, **choice),
+                    given.but(seed=seed, **choice),
                     architecture.encoder,
                     labels={"seed": seed},
                 )
@@ -114,7 +117,7 @@ def sweep(
         if space:
             cohort, test = _set_aside(cohort, test, given)
             inner = study.splits(replace(cohort, split=None), None, given.seed, repeats, folds)
-            tried = _searched(study, space, lambda c: fits(c, inner), metric, trials, given.seed)
+            tried = _searched(study, space, lambda c: fits(c, inner), metric, trials, plan.settings)
             candidates, best = _ranked(list(tried), metric, share)
             study.write("candidates", candidates)
             folds = None
@@ -123,7 +126,7 @@ def sweep(
         each, results = _summarised(final, 0 if is_fixed else share)
         study.write("fits", each)
         study.write("results", results)
-        _log(folder / "logs", plan.settings, candidates, best, results, metric)
+        _log(folder / "logs", plan, candidates, best, results, metric)
     return Sweep(folder, results, candidates, best)
 
 
@@ -152,7 +155,7 @@ def _searched(
     fits: Callable[[Choice], list[Trial]],
     metric: str,
     trials: int | None,
-    seed: int,
+    settings: Settings,
 ) -> Iterator[tuple[Choice, list[float], str]]:
     """Yields each candidate with its scores, or its error. The settings as given come first."""
 
@@ -165,19 +168,12 @@ def _searched(
     if count >= combinations(space):
         yield from scored([{}, *grid(space)])
         return
-    optuna = require("optuna", "sweep", "--search")
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    direction = "minimize" if metric in LOWER_IS_BETTER else "maximize"
-    tuner = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed), direction=direction)
+    tuner = Tuner(space, count, metric in LOWER_IS_BETTER, settings)
     yield from scored([{}])
-    for start in range(0, count, _BATCH):
-        asked = [tuner.ask() for _ in range(min(_BATCH, count - start))]
-        batch = scored([{d.name: d.suggest(trial) for d in space} for trial in asked])
-        for trial, (_, scores, _) in zip(asked, batch, strict=True):
-            if scores:
-                tuner.tell(trial, np.mean(scores))
-            else:
-                tuner.tell(trial, state=optuna.trial.TrialState.FAIL)
+    while choices := tuner.next_batch():
+        batch = scored(choices)
+        for choice, scores, _ in batch:
+            tuner.tell(choice, scores)
         yield from batch
 
 
@@ -221,7 +217,7 @@ def _summarised(results: Sequence[Result], share: float) -> tuple[pd.DataFrame, 
 
 def _log(
     folder: Path,
-    given: Settings,
+    plan: Plan,
     candidates: pd.DataFrame | None,
     best: Choice,
     results: pd.DataFrame,
@@ -229,25 +225,29 @@ def _log(
 ) -> None:
     """One row of TensorBoard's HParams view for each candidate, and one for the result."""
     import_tensorflow()
-    from clinzoo.training.board import log_comparison
+    from clinzoo.training.hparams import log_comparison
 
     def figures(name: str, mean: float, low: float, high: float) -> dict[str, float]:
         return {name: mean, f"{name}_low": low, f"{name}_high": high}
 
-    rows, names = {}, []
+    in_use = asdict(plan.architecture) | plan.architecture.in_use(plan.settings)
+    rows = {}
     if candidates is not None:
         names = list(candidates.columns[1:-4])
         for row in candidates[candidates["error"] == ""].to_dict("records"):
-            own = {n: getattr(given, n) if pd.isna(row[n]) else row[n] for n in names}
+            own = {name: row[name] for name in names if not pd.isna(row[name])}
             scores = figures(f"validation/{metric}", row[metric], row["low"], row["high"])
-            rows[f"candidate_{row['candidate']}"] = own, scores
+            rows[f"candidate_{row['candidate']}"] = in_use | own, scores
     tested = {
         k: v
         for name, *ends, _ in results.to_numpy()
         for k, v in figures(f"test/{name}", *ends).items()
     }
     rows["result"] = (
-        {n: best.get(n, getattr(given, n)) for n in names or ["seed"]},
+        in_use | best,
         tested,
     )
-    log_comparison(folder, rows)
+    tags = [f"{split}/{name}" for name in FIGURES for split in ("validation", "test")]
+    log_comparison(
+        folder, rows, [*tags, *(f"{tag}_{end}" for tag in tags for end in ("low", "high"))]
+    )

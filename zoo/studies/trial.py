@@ -1,16 +1,13 @@
 """One fit of a study: what a worker is told, and what it does with that."""
 
 import gc
-import hashlib
-import json
 import os
 import sys
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
-from importlib.metadata import version
+from functools import cached_property, lru_cache
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -19,12 +16,13 @@ import numpy as np
 import psutil
 from threadpoolctl import threadpool_limits
 
+from clinzoo.architecture import Architecture
 from clinzoo.datasets import prepared
 from clinzoo.datasets.cohort import Cohort
-from clinzoo.datasets.errors import InputError
-from clinzoo.datasets.startup import import_tensorflow
-from clinzoo.registry import Architecture
+from clinzoo.runtime.errors import InputError
+from clinzoo.runtime.startup import import_tensorflow
 from clinzoo.settings import Settings
+from clinzoo.training.keys import key_of
 from clinzoo.training.plan import Plan, plan_for
 
 Result = dict[str, Any]
@@ -69,13 +67,11 @@ class Trial:
     task: str = "studies.scoring:scored"
     labels: Mapping[str, Any] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def key(self) -> str:
         """The same for trials that must give the same result."""
         files = [path and path.name for path in vars(self.stored).values()]
-        changed = {name: getattr(self.settings, name) for name in self.settings.changed()}
-        said = [version("clinzoo"), files, self.model, self.encoder, self.task, changed]
-        return hashlib.sha256(json.dumps(said).encode()).hexdigest()[:20]
+        return key_of(self.settings, files, self.model, self.encoder, self.task)[:20]
 
     def plan(self) -> Plan:
         data, test = self.stored.read()

@@ -2,14 +2,16 @@
 
 import queue
 import signal
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
+from pathlib import Path
 
 import loky
 
-from clinzoo.datasets.errors import InputError, require
-from clinzoo.datasets.progress import log
+from clinzoo.runtime.errors import InputError, require
+from clinzoo.runtime.progress import log
 from clinzoo.settings import Workers
 from clinzoo.studies.trial import Result, Trial, run_trial
 
@@ -36,6 +38,8 @@ def started(where: Workers) -> Iterator[Runner]:
 def _in_processes(count: int, threads: int) -> Iterator[Runner]:
     """Each process has a pool to itself, so that its death takes no other trial with it."""
     stopping = False
+    # loky renews a worker whose memory has grown, between two trials. That needs no one's notice.
+    warnings.filterwarnings("ignore", "A worker was restarted", UserWarning, "loky")
 
     def new_pool() -> loky.ProcessPoolExecutor:
         # A worker whose parent was killed ends once it is idle.
@@ -80,8 +84,9 @@ def _ignore_ctrl_c() -> None:
 def _on_cluster(address: str, threads: int) -> Iterator[Runner]:
     """Dask itself gives a dead worker's trial to another."""
     distributed = require("distributed", "sweep", "--scheduler")
+    where = {"scheduler_file" if Path(address).is_file() else "address": address}
     try:
-        client = distributed.Client(address, timeout=10, set_as_default=False)
+        client = distributed.Client(**where, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(
             f"No Dask scheduler answers at {address} ({error}). Start one with `dask scheduler`."

@@ -1,99 +1,106 @@
 """What a run writes for TensorBoard."""
 
 import re
-import shutil
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 import pandas as pd
 import tensorflow as tf
-from numpy.typing import NDArray
-from tensorboard.plugins.hparams import api as hp
 
-from clinzoo.datasets.images import Images
-from clinzoo.encoders.base import Encoder, Step
+from clinzoo.evaluation.comparison import Answers
 from clinzoo.evaluation.metrics import FIGURES
+from clinzoo.recipes.job import Journal
 from clinzoo.report.wording import text_tables
+from clinzoo.runs.folder import CHECKPOINTS
+from clinzoo.training.hparams import declare_columns, log_row
 
 _HISTOGRAM_EPOCHS = 5
 _HISTOGRAM_VALUES = 10_000
 _IMAGES = 12
 
+# How TensorFlow says that the disk is full, a file is too large, or the folder is closed.
+_NO_ROOM = (
+    tf.errors.ResourceExhaustedError,
+    tf.errors.OutOfRangeError,
+    tf.errors.PermissionDeniedError,
+)
 
-class Board:
-    """Writes the runs "train" and "validation" under a folder, and the results beside them."""
+
+@contextmanager
+def open_board(folder: Path) -> Iterator["Board"]:
+    """Yields the journal of a run's folder. TensorFlow's failure to write there is an OSError."""
+    try:
+        with closing(Board(folder)) as board:
+            yield board
+    except _NO_ROOM as error:
+        if folder.name not in error.message:  # such as a device out of memory
+            raise
+        cause = error.message.splitlines()[0].rpartition("; ")[2]
+        raise OSError(f"{folder} could not be written ({cause})") from None
+
+
+class Board(Journal):
+    """Writes the runs "train" and "validation" under logs/, and the results beside them."""
 
     def __init__(self, folder: Path) -> None:
-        self.followed = False
+        self.folder = folder
         self.writers = {
-            name: tf.summary.create_file_writer(str(folder / name), max_queue=10_000)
+            name: tf.summary.create_file_writer(str(folder / "logs" / name), max_queue=10_000)
             for name in ("", "train", "validation")
         }
+        self._last_histograms: dict[str, int] = {}
 
-    def follow(self, network: keras.Model, encoder: Encoder) -> keras.callbacks.Callback:
-        """Returns a callback that logs the losses, the weights and what the encoder has learned."""
+    def checkpoint(self, name: str) -> Path:
+        return self.folder / CHECKPOINTS / f"{name}.npz"
 
-        prefix = self._next_prefix()
-
-        def log_epoch(epoch: int, logs: dict[str, float]) -> None:
-            weights = {f"weights/{w.path}": w.numpy() for w in network.trainable_weights}
-            self._log(prefix, epoch, Step(logs, encoder.watched() | weights))
-
-        return keras.callbacks.LambdaCallback(on_epoch_end=log_epoch)
-
-    def replay(self, steps: Sequence[Step]) -> None:
-        """Logs the steps of a fit that no callback could follow, as if they were epochs."""
-        prefix = self._next_prefix()
-        for number, step in enumerate(steps):
-            self._log(prefix, number, step)
-
-    def _next_prefix(self) -> str:
-        """A head that is fitted after its encoder gets panels of its own."""
-        prefix, self.followed = "head_" * self.followed, True
-        return prefix
-
-    def _log(self, prefix: str, epoch: int, step: Step) -> None:
-        for key, value in step.logs.items():
+    def log(self, step: int, logs: Mapping[str, float], prefix: str = "") -> None:
+        for key, value in logs.items():
             name = key.removeprefix("val_")
             tag = name if name in FIGURES else f"loss/{'total' if name == 'loss' else name}"
-            with self.writers["train" if key == name else "validation"].as_default(epoch + 1):
+            with self.writers["train" if key == name else "validation"].as_default(step):
                 tf.summary.scalar(prefix + tag, value)
-        with self.writers["train"].as_default(epoch + 1):
-            for tag, value in step.watched.items():
-                if not np.ndim(value):
-                    tf.summary.scalar(tag, value)
-                elif epoch % _HISTOGRAM_EPOCHS == 0 and np.isfinite(value).all():
-                    tf.summary.histogram(tag, value.ravel()[:: 1 + value.size // _HISTOGRAM_VALUES])
         for writer in self.writers.values():
             writer.flush()
 
+    def watch(self, step: int, values: Mapping[str, Any]) -> None:
+        with self.writers["train"].as_default(step):
+            for tag, value in values.items():
+                array = np.asarray(value)
+                if not array.ndim:
+                    tf.summary.scalar(tag, array)
+                elif step >= self._last_histograms.get(tag, -np.inf) + _HISTOGRAM_EPOCHS:
+                    self._last_histograms[tag] = step
+                    sample = array.ravel()[:: 1 + array.size // _HISTOGRAM_VALUES]
+                    tf.summary.histogram(tag, sample[np.isfinite(sample)])
+
     def finish(
         self,
-        hyperparameters: Mapping[str, Any],
+        settings: Mapping[str, Any],
         metrics: Mapping[str, Mapping[str, Any]],
         tables: Mapping[str, pd.DataFrame],
     ) -> None:
         """Logs the final model's settings, figures and tables."""
+        # A trial fit is not the saved model, so its curves are set apart.
+        prefix = "trial_fit/" if "trial_history" in tables else ""
+        for row in tables.get("trial_history", pd.DataFrame()).to_dict("records"):
+            known = {name: row[name] for name in ("auroc", "val_auroc") if pd.notna(row.get(name))}
+            self.log(row["epoch"], known, prefix)
         for row in tables.get("selection", pd.DataFrame()).to_dict("records"):
             for split in ("train", "validation"):
                 with self.writers[split].as_default(row["terms"]):
-                    tf.summary.scalar(f"auroc_by_terms/{row['method']}", row[f"{split}_auroc"])
+                    tag = f"{prefix}auroc_by_terms/{row['method']}"
+                    tf.summary.scalar(tag, row[f"{split}_auroc"])
         figures = {
-            f"final/{split}_{name}": metrics[split][name]
-            for split in ("validation", "test")
+            f"final/{split}_{name}": metrics[split].get(name)
             for name in FIGURES
-            if metrics[split].get(name) is not None
+            for split in ("validation", "test")
         }
         with self.writers[""].as_default(0):
-            hp.hparams_config(
-                [hp.HParam(k) for k, v in hyperparameters.items() if v is not None],
-                list(map(hp.Metric, figures)),
-            )
-            _log_row(hyperparameters, figures)
+            declare_columns(figures)
+            log_row(settings, {tag: value for tag, value in figures.items() if value is not None})
             for name, rows in text_tables(metrics["test"], tables).items():
                 tf.summary.text(name, _markdown(rows))
             for row in tables.get("coverage", pd.DataFrame()).to_dict("records"):
@@ -105,9 +112,12 @@ class Board:
             with self.writers[""].as_default(round(100 * row["referred"])):
                 tf.summary.scalar("test_by_percent_referred/caught", row["caught"])
 
-    def show_extremes(self, images: Images, uncertainty: NDArray[Any]) -> None:
-        """Logs the most and the least uncertain images, each as a sheet in reading order."""
-        order = np.argsort(uncertainty)
+    def show_extremes(self, tested: Answers) -> None:
+        """Logs the most and the least uncertain images, if there are any, each as one sheet."""
+        images = tested.cohort.images
+        if images is None or "uncertainty" not in tested.outputs:
+            return
+        order = np.argsort(tested.outputs["uncertainty"])
         with self.writers[""].as_default(0):
             for name, rows in (("most", order[::-1]), ("least", order)):
                 tiles = np.zeros((_IMAGES, *images.shape[1:]), np.uint8)
@@ -118,30 +128,6 @@ class Board:
     def close(self) -> None:
         for writer in self.writers.values():
             writer.close()
-
-
-def log_comparison(
-    folder: Path, rows: Mapping[str, tuple[Mapping[str, Any], Mapping[str, float]]]
-) -> None:
-    """Writes named rows of settings and figures for the HParams view, in place of any before."""
-    shutil.rmtree(folder, ignore_errors=True)
-    names, figures = (dict.fromkeys(k for row in rows.values() for k in row[i]) for i in (0, 1))
-    with closing(writer := tf.summary.create_file_writer(str(folder))), writer.as_default(0):
-        hp.hparams_config([*map(hp.HParam, names)], [*map(hp.Metric, figures)])
-    for name, row in rows.items():
-        writer = tf.summary.create_file_writer(str(folder / name))
-        with closing(writer), writer.as_default(0):
-            _log_row(*row, name)
-
-
-def _log_row(
-    settings: Mapping[str, Any], figures: Mapping[str, float], name: str | None = None
-) -> None:
-    plain = (bool, int, float, str)
-    known = {k: v if isinstance(v, plain) else str(v) for k, v in settings.items() if v is not None}
-    hp.hparams(known, trial_id=name)
-    for tag, value in figures.items():
-        tf.summary.scalar(tag, value)
 
 
 def _markdown(rows: list[list[str]]) -> str:

@@ -1,1 +1,0 @@
-"""Encoders turn a case's raw inputs into features."""

@@ -1,1 +1,0 @@
-"""Heads turn an encoder's features into an answer."""

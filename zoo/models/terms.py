@@ -1,0 +1,126 @@
+"""The Keras form of a term model: SoftWindowSummary, then ConceptBottleneck, then a head."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from clinzoo.concepts.derived import layer_formulas
+from clinzoo.concepts.term_model import Term, TermModel
+from clinzoo.datasets.schema import Schema
+from clinzoo.inputs import StaticTerm, raw_inputs, static_layer
+from clinzoo.layers import (
+    ConceptBottleneck,
+    ConceptCorrelation,
+    DerivedVariables,
+    RegularizerSum,
+    SoftWindowSummary,
+    Standardize,
+)
+from clinzoo.layers.tensor import Tensor
+from clinzoo.models.risk import RiskModel
+
+
+class TermLayers:
+    """The layers from raw inputs to the z-scores of some terms, in the terms' order.
+
+    Attributes:
+        inputs: The raw inputs.
+        summary: The layer for the series. A table has none.
+        unscaled: The terms' values, before `standardize`.
+        scores: Their z-scores.
+    """
+
+    def __init__(self, terms: Sequence[Term], schema: Schema, **summary_arguments: Any) -> None:
+        self.terms, self.schema = terms, schema
+        self.inputs = raw_inputs(schema)
+        formulas = {term.variable: term.formula for term in terms if term.formula}
+        self.variables = [*schema.variables, *formulas]
+        self.statics = static_layer(schema, [StaticTerm.of(t) for t in terms if t.is_static])
+        self.summary: SoftWindowSummary | None = None
+        self.unscaled: Tensor = self.statics(self.inputs.get("static", self.inputs.get("features")))
+        if schema.variables:
+            series = self.inputs["series"]
+            if formulas:
+                series = DerivedVariables(layer_formulas(formulas, schema), name="derived")(series)
+            self.summary = SoftWindowSummary(
+                step_hours=schema.step_hours,
+                terms=[self._series_term(term) for term in terms if not term.is_static],
+                name="summaries",
+                **summary_arguments,
+            )
+            self.unscaled = keras.layers.Concatenate()([self.summary(series), self.unscaled])
+        # The series' terms come out first, and the statics' after them.
+        places = np.argsort(np.argsort([term.is_static for term in terms], kind="stable"))
+        if (np.diff(places) < 0).any():
+            self.unscaled = keras.ops.take(self.unscaled, places.tolist(), axis=1)
+        self.standardize = Standardize(max(term.clip for term in terms), name="terms")
+        self.scores: Tensor = self.standardize(self.unscaled)
+
+    def set_scales(self) -> None:
+        """Gives the layers the scales that the terms carry."""
+        by_variable = {t.variable: t.value_statistics for t in self.terms if not t.is_static}
+        of_series = [by_variable.get(name, (0, 0, 1)) for name in self.variables]
+        of_statics = [term.value_statistics for term in self.terms if term.is_static]
+        of_terms = [(0, term.term_center, term.term_scale) for term in self.terms]
+        if self.summary:
+            self.summary.standardize.set_statistics(*np.reshape(of_series, (-1, 3)).T)
+        self.statics.standardize.set_statistics(*np.reshape(of_statics, (-1, 3)).T)
+        self.standardize.set_statistics(*np.reshape(of_terms, (-1, 3)).T)
+
+    def _series_term(self, term: Term) -> dict[str, Any]:
+        numbers = {
+            "window_steps": np.round(term.window_hours / self.schema.step_hours),
+            "threshold": term.threshold,
+            "softness": term.softness,
+        }
+        known = {name: float(value) for name, value in numbers.items() if not np.isnan(value)}
+        return {"column": self.variables.index(term.variable), "summary": term.summary, **known}
+
+
+def summary_layer(model: keras.Model) -> SoftWindowSummary | None:
+    """Returns a term model's layer of summaries. The model of a table has none."""
+    return next((layer for layer in model.layers if layer.name == "summaries"), None)
+
+
+def term_risk_model(
+    model: TermModel,
+    schema: Schema,
+    ridge: float = 0.0,
+    max_correlation: float = 1.0,
+    **head_arguments: Any,
+) -> RiskModel:
+    """Returns the Keras model that computes what the record says, with hard windows.
+
+    Args:
+        model: The record, with its readout.
+        schema: The model's inputs.
+        ridge: The L2 penalty on the terms' weights, beside the mean loss.
+        max_correlation: The correlation of two concepts above which it is penalised.
+        **head_arguments: For `RiskModel`.
+    """
+    layers = TermLayers(model.terms, schema, window_temperature=0.0)
+    layers.set_scales()
+    sparse = model.sparse()
+    if model.is_linear:
+        outputs, weights = {"encoding": layers.scores}, sparse.kernel[:, 0]
+        head_arguments["kernel_regularizer"] = RegularizerSum({"l2": keras.regularizers.L2(ridge)})
+    else:
+        distinct = ConceptCorrelation(max_correlation) if max_correlation < 1 else None
+        bottleneck = ConceptBottleneck(
+            sparse.concepts,
+            l1=0,
+            cosine=0,
+            l2=ridge,
+            activity_regularizer=distinct,
+            name="concepts",
+        )
+        bottleneck.set_active(sparse.kernel != 0)
+        bottleneck.kernel.assign(sparse.kernel)
+        bottleneck.bias.assign(sparse.bias)
+        concepts = bottleneck(layers.scores)
+        outputs, weights = {"encoding": concepts, "concepts": concepts}, sparse.readout.weights
+    risk_model = RiskModel(keras.Model(layers.inputs, outputs, name="encoder"), **head_arguments)
+    risk_model.get_layer("logit").set_weights([weights[:, None], np.array([sparse.readout.bias])])
+    return risk_model

@@ -1,0 +1,1 @@
+"""What every other folder needs: errors, progress, atomic writing, and starting TensorFlow."""

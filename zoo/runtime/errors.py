@@ -1,0 +1,46 @@
+"""The one error that means "the input is wrong", and help with wording it."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from typing import Any
+
+_CHOICES = 50
+
+
+class InputError(ValueError):
+    """Bad data or a bad setting. The message names the place and the cure."""
+
+
+def listing(items: Iterable[object], limit: int = 8) -> str:
+    """Returns the first few items for a message, and how many more there are."""
+    names = [repr(str(item)[:60]) for item in items]
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more if names else "none"
+
+
+def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
+    """Returns the error for a name that is not among the choices."""
+    names = list(choices)
+    lowered = {choice.lower(): choice for choice in names}
+    nearest = difflib.get_close_matches(name.lower(), lowered, n=1, cutoff=0.5)
+    hint = f" Did you mean {lowered[nearest[0]]!r}?" if nearest else ""
+    more = f" and {len(names) - _CHOICES:,} more" if len(names) > _CHOICES else ""
+    return InputError(
+        f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(names[:_CHOICES])}{more}."
+    )
+
+
+def flag(option: str) -> str:
+    """Returns a keyword argument's spelling on the command line."""
+    return "--" + option.replace("_", "-")
+
+
+def require(module: str, extra: str, feature: str) -> Any:
+    """Imports a module that only an extra installs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise InputError(
+            f"{feature} needs {module}. Install it with: pip install 'clinzoo[{extra}]'"
+        ) from None

@@ -1,0 +1,165 @@
+"""Scoring a finished model on each split, and all else that a run says of itself."""
+
+import platform
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from typing import Any
+
+import keras
+import pandas as pd
+
+from clinzoo.concepts.card import card_tables
+from clinzoo.datasets.cohort import Cohort
+from clinzoo.datasets.description import flow_table, variable_table
+from clinzoo.evaluation.comparison import Answers
+from clinzoo.evaluation.independence import case_table, check_independence
+from clinzoo.evaluation.shift import profile_table, shift_table
+from clinzoo.inputs import apply
+from clinzoo.recipes.job import Fitted
+from clinzoo.report.provenance import overlap_warnings, trained_on
+from clinzoo.runs.doubts import counted_doubts
+from clinzoo.runs.predictions import answers, prediction_table
+from clinzoo.runs.run import FORMAT_VERSION, all_warnings, source_record
+from clinzoo.runtime.progress import log, stage
+from clinzoo.training.comparing import compared_in_training
+from clinzoo.training.lineage import Parent
+from clinzoo.training.plan import Plan
+
+_LIBRARIES = (
+    "clinzoo",
+    "keras",
+    "tensorflow",
+    "numpy",
+    "pandas",
+    "scipy",
+    "scikit-learn",
+    "duckdb",
+)
+
+
+@dataclass(frozen=True)
+class Results:
+    """All that goes into a run's folder.
+
+    Attributes:
+        plan: What was done.
+        model: The model to save.
+        config: The contents of config.json.
+        metrics: Each split's figures.
+        tables: Each CSV file, by stem.
+        tested: The model's answers for the test split.
+    """
+
+    plan: Plan
+    model: keras.Model
+    config: dict[str, Any]
+    metrics: dict[str, dict[str, Any]]
+    tables: dict[str, pd.DataFrame]
+    tested: Answers
+
+
+def score_run(
+    plan: Plan, fitted: Fitted, warnings: list[str], parent: Parent | None = None
+) -> Results:
+    """Scores the model, and beside it any parent on the same test cases.
+
+    `warnings` is the list that collects what is logged, to which scoring may still add.
+    """
+    splits, test = plan.splits.named(), plan.splits.test
+    fitted = plan.finished(fitted)
+    model, scorer = fitted.served(), plan.architecture.scorer(plan.schema, plan.settings)
+    terms = fitted.terms.table(plan.schema) if fitted.terms else None
+    with stage("Scoring"):
+        outputs = {name: apply(model, cohort) for name, cohort in splits.items()}
+        metrics = {name: scorer.metrics(outputs[name], splits[name], terms) for name in splits}
+        metrics["validation"] = fitted.validation or metrics["validation"]
+        tested = answers(outputs["test"], scorer, test)
+        names = fitted.terms.names if fitted.terms else []
+        profiles = [
+            profile_table(splits[n], outputs[n].get("concepts"), names) for n in ("train", "test")
+        ]
+        tables = {
+            **({} if terms is None else {"concepts": terms, **card_tables(terms)}),
+            **{stem: table for stem, table in fitted.tables.items() if len(table)},
+            **scorer.tables(outputs["test"], test),
+            "predictions": prediction_table(outputs["test"], scorer, test),
+            "split": _split_table(splits),
+            "flow": flow_table(plan.data.origin),
+            "variables": variable_table(plan.data),
+            "profile": profiles[0],
+            "shift": shift_table(*profiles),
+        }
+        counted_doubts(test, plan.schema, plan.architecture.variables_used(terms, plan.settings))
+        if parent:
+            tables |= _earlier_cases(parent, tables["split"])
+            before = answers(apply(parent.run.model, test), scorer, test)
+            tables["comparison"] = scorer.compare({"before": before, "after": tested})
+    compared = compared_in_training(plan, tested)
+    tables |= compared.tables
+    config: dict[str, Any] = _config(plan, parent) | {
+        "operating_point": fitted.operating_point,
+        "comparators": compared.records,
+        "partnership": fitted.partnership,
+        "validation_figures": _validation_figures(fitted),
+        "independence": _independence(tables, test, parent),
+        "warnings": all_warnings(warnings, plan.data, plan.test_data),
+        "rows": {stem: len(table) for stem, table in tables.items()},
+    }
+    for warning in overlap_warnings(config["independence"]):
+        log.warning("%s", warning)
+    return Results(plan, model, config, metrics, tables, tested)
+
+
+def _split_table(splits: dict[str, Cohort]) -> pd.DataFrame:
+    parts = (case_table(cohort).assign(split=name) for name, cohort in splits.items())
+    return pd.concat(parts)[["id", "split", "patient", "digest"]]
+
+
+def _earlier_cases(parent: Parent, split: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """Returns the cases that earlier runs were fitted to and this one was not, if there are any."""
+    earlier, own = parent.run.fitted_cases(), split.query("split != 'test'")
+    keys = [name for name in ("id", "digest") if name in earlier]
+    is_own = pd.MultiIndex.from_frame(earlier[keys]).isin(pd.MultiIndex.from_frame(own[keys]))
+    return {} if is_own.all() else {"earlier_cases": earlier[~is_own]}
+
+
+def _validation_figures(fitted: Fitted) -> str:
+    if fitted.validation is None:
+        return "own"
+    return "withheld" if fitted.validation.get("auroc", 0) is None else "trial"
+
+
+def _independence(
+    tables: dict[str, pd.DataFrame], test: Cohort, parent: Parent | None
+) -> dict[str, Any]:
+    own = tables["split"].query("split != 'test'")
+    fitted = pd.concat([own, tables.get("earlier_cases")], ignore_index=True)
+    return check_independence(fitted, test) | {
+        "seen_by_editor": bool(parent and parent.change == "edited")
+    }
+
+
+def _config(plan: Plan, parent: Parent | None) -> dict[str, Any]:
+    libraries = {name: version(name) for name in _LIBRARIES}
+    lineage = parent and {
+        "run": str(parent.run.folder),
+        "change": parent.change,
+        "edits": list(parent.edits),
+        "trained_on": trained_on(parent.run.config),
+    }
+    return {
+        "format_version": FORMAT_VERSION,
+        **asdict(plan.architecture),
+        "seed": plan.settings.seed,
+        "settings": asdict(plan.settings),
+        "simulated_expert": plan.splits.train.origin.simulated_expert,
+        "data": source_record(plan.data),
+        "test_data": None if plan.test_data is None else source_record(plan.test_data),
+        "split": plan.split_check,
+        "parent": lineage,
+        "versions": {
+            "python": platform.python_version(),
+            **libraries,
+            "backend": keras.backend.backend(),
+        },
+    }
