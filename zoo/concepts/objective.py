@@ -8,16 +8,24 @@ from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import lsq_linear
 from scipy.special import expit
 
-from clinzoo.concepts.sparse import CONCEPT_WEIGHT, Floats, Readout, TermModel, Terms
+from clinzoo.concepts.cancelling import Cancelling
+from clinzoo.concepts.sparse import CONCEPT_WEIGHT, Floats, Readout, SparseModel, Terms
 
 # A prior on each concept's weight. It keeps the sigmoid in its middle range, where a weight and
 # the size of the terms would otherwise trade freely.
 _CONCEPT_PRECISION = 0.3
 _LEAST_CONCEPT_WEIGHT = 0.1
+# A concept varies about a fifth as much as a term does. So its weight may move five times as far
+# from a prior model's, for the same change in the risk.
+_CONCEPT_TO_TERM = 1 / 25
 _CORRELATION_PENALTY = 2.0
 _NEWTON_STEPS = 30
+# A refit ends once a step lowers the mean loss by less than this.
+_SETTLED = 1e-5
+# A sign's bound is just off 0, because a weight of 0 would take the term out of the model.
+LEAST_WEIGHT = 1e-6
 # The share of a candidate's variance that the model's own terms must leave unexplained.
-_LEAST_NEW = 0.05
+LEAST_NEW = 0.05
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,10 @@ class Objective:
         balanced: Whether both classes get the same total weight.
         max_correlation: The correlation of two concepts' activations above which it is penalised.
         signs: For each feature, 1 or -1 if its weight may not be of the other sign, else 0.
+        prior: A model towards whose weights the ridge pulls, in place of 0.
+        steadies_concepts: Whether the concepts' weights have a prior and a floor.
+        prices: For each feature that has a sign, an L1 penalty on its weight.
+        cancelling: If given, no term may enter a model in which it would cancel another.
     """
 
     features: Floats
@@ -39,6 +51,10 @@ class Objective:
     balanced: bool = False
     max_correlation: float = 1.0
     signs: Floats | None = None
+    prior: SparseModel | None = None
+    steadies_concepts: bool = True
+    prices: Floats | None = None
+    cancelling: Cancelling | None = None
 
     @cached_property
     def masses(self) -> tuple[Floats, Floats]:
@@ -50,12 +66,29 @@ class Objective:
     def signs_of(self, terms: Terms) -> Floats:
         return np.zeros(len(terms)) if self.signs is None else self.signs[terms[:, 0]]
 
+    def price_slopes(self, terms: Terms) -> Floats:
+        """Returns the L1 penalty's gradient, which is constant as each weight keeps its sign."""
+        return self.signs_of(terms) * (0 if self.prices is None else self.prices[terms[:, 0]])
+
+    def pulls(self, model: SparseModel, terms: Terms) -> tuple[Floats, Floats]:
+        """Returns the value that the ridge pulls each parameter to, and how hard."""
+        counts = [len(terms), model.concepts, model.concepts, 1]
+        ridge = self.ridge + 1e-6
+        if self.prior:
+            precisions = [ridge, ridge, ridge * _CONCEPT_TO_TERM, 1e-6]
+            return _parameters(self.prior, terms), np.repeat(precisions, counts)
+        precisions = [ridge, 1, _CONCEPT_PRECISION if self.steadies_concepts else 1e-3, 1e-6]
+        usual = CONCEPT_WEIGHT if model.squashed and self.steadies_concepts else 0
+        return np.repeat([0, 0, usual, 0], counts), np.repeat(precisions, counts)
+
     def refit(
-        self, model: TermModel, held: Terms | None = None, head_only: bool = False
+        self, model: SparseModel, held: Terms | None = None, head_only: bool = False
     ) -> "Expansion":
         """Minimises by Gauss-Newton steps. The `held` terms keep their weights."""
         at = Expansion(self, model, np.argwhere(model.kernel))
         low, high = at.bounds(held, head_only)
+        if ((at.vector < low) | (at.vector > high)).any():
+            at = at.moved(np.clip(at.vector, low, high) - at.vector)
         free = low < high
         for _ in range(_NEWTON_STEPS):
             root = cholesky(at.hessian[np.ix_(free, free)])
@@ -66,7 +99,7 @@ class Objective:
             tries = (at.moved(step / 2**halvings) for halvings in range(8))
             better = next((other for other in tries if other.loss < at.loss), at)
             gain, at = at.loss - better.loss, better
-            if gain < 1e-2:
+            if gain < _SETTLED * max(len(at.logits), 1000):
                 break
         return at
 
@@ -81,14 +114,14 @@ class Expansion:
         parts: The parts of the loss, by name.
     """
 
-    def __init__(self, objective: Objective, model: TermModel, terms: Terms) -> None:
+    def __init__(self, objective: Objective, model: SparseModel, terms: Terms) -> None:
         self.objective, self.model, self.terms = objective, model, terms
-        counts = [len(terms), model.concepts, model.concepts, 1]
         weights, intercept = model.readout
-        self.vector = np.concatenate([model.kernel[*terms.T], model.bias, weights, [intercept]])
-        self._cuts = np.cumsum(counts[:-1])
-        self._precision = np.repeat([objective.ridge + 1e-6, 1, _CONCEPT_PRECISION, 1e-6], counts)
-        self._offset = self.vector - np.repeat([0, 0, CONCEPT_WEIGHT * model.squashed, 0], counts)
+        self.vector = _parameters(model, terms)
+        self._cuts = np.cumsum([len(terms), model.concepts, model.concepts])
+        center, self._precision = objective.pulls(model, terms)
+        self._offset = self.vector - center
+        self._price_slopes = np.pad(objective.price_slopes(terms), (0, 2 * model.concepts + 1))
         self._activations = model.activations(objective.features)
         self.logits = self._activations @ weights + intercept
 
@@ -105,6 +138,7 @@ class Expansion:
         self.parts = {
             "cross_entropy": total @ np.logaddexp(0, self.logits) - positive @ self.logits,
             "ridge": self._precision @ self._offset**2 / 2,
+            "habits": self._price_slopes @ self.vector,
             "correlation": self._excess @ self._excess / 2,
         }
         self.loss = float(sum(self.parts.values()))
@@ -121,14 +155,17 @@ class Expansion:
         low, high = np.full((2, len(self.vector)), [[-np.inf], [np.inf]])
         terms, biases, weights, _ = np.split(np.arange(len(self.vector)), self._cuts)
         signs = self.objective.signs_of(self.terms)
-        # Not 0, which would take the term out of the model.
-        low[terms[signs > 0]], high[terms[signs < 0]] = 1e-6, -1e-6
-        low[weights] = _LEAST_CONCEPT_WEIGHT
+        low[terms[signs > 0]], high[terms[signs < 0]] = LEAST_WEIGHT, -LEAST_WEIGHT
+        if self.objective.steadies_concepts:
+            low[weights] = _LEAST_CONCEPT_WEIGHT
         fixed = [] if held is None else [*terms[(self.terms[:, None] == held).all(-1).any(-1)]]
         if not self.model.squashed:
             fixed += [*biases, *weights]
         elif head_only:
             fixed += [*terms, *biases]
+        elif self.objective.prices is not None and self.objective.prices.any():
+            # Otherwise a concept's weight or its saturation would be a way round the prices.
+            fixed += [*biases, *weights]
         low[fixed] = high[fixed] = self.vector[fixed]
         return low, high
 
@@ -139,7 +176,9 @@ class Expansion:
     @cached_property
     def descent(self) -> Floats:
         """Minus the gradient."""
-        return self._residuals @ self._jacobian - self._precision * self._offset
+        return (
+            self._residuals @ self._jacobian - self._precision * self._offset - self._price_slopes
+        )
 
     def additions(self, pool: Terms) -> tuple[Floats, Floats]:
         """Returns the fall in the loss that adding each term promises, and its weight.
@@ -161,15 +200,28 @@ class Expansion:
             curvature + loadings[:own] ** 2 / variances,
             squares,
         )
-        return gains - weights**2 / (2 * variances), new
+        return gains - self.removals()[:, None], new
+
+    def removals(self) -> Floats:
+        """Returns the rise in the loss that taking out each term is expected to cost."""
+        own = len(self.terms)
+        return self.vector[:own] ** 2 / (2 * np.diag(self._inverse)[:own])
+
+    @property
+    def chance_gain(self) -> float:
+        """The fall in the loss that a useless term gives on average, by the residuals' size."""
+        errors = self._residuals[: len(self.logits)] * self._spread
+        return float(errors @ errors / (2 * self._spread @ self._spread))
 
     def _promise(
         self, pool: Terms, gradient: Floats, curvature: Floats, squares: Floats
     ) -> tuple[Floats, Floats]:
         barred = (gradient * self.objective.signs_of(pool) < 0) | (self.model.kernel[*pool.T] != 0)
         # Under a ridge, two copies of a term cost less than one. They tell a reader nothing.
-        is_new = curvature - self.objective.ridge > _LEAST_NEW * squares
+        is_new = curvature - self.objective.ridge > LEAST_NEW * squares
         gains = is_new * gradient**2 / (2 * curvature)
+        if self.objective.cancelling:
+            barred |= self.objective.cancelling.bars(self.model, pool, gradient / curvature)
         return np.where(barred, -np.inf, gains), gradient / curvature
 
     def _tested(self, pool: Terms) -> tuple[Floats, Floats, Floats, Floats]:
@@ -180,7 +232,7 @@ class Expansion:
             effects = self._effects(self.objective.features[:, pool[block, 0]], pool[block, 1])
             products[:, block] = known.T @ effects
             squares[block] = np.einsum("ij,ij->j", effects, effects)
-        shared, gradient = products[:-1], products[-1]
+        shared, gradient = products[:-1], products[-1] - self.objective.price_slopes(pool)
         loadings = self._inverse @ shared
         curvature = np.maximum(squares - np.sum(shared * loadings, axis=0), 1e-3)
         return gradient, curvature + self.objective.ridge, squares, loadings
@@ -204,7 +256,7 @@ class Expansion:
     def _jacobian(self) -> Floats:
         concepts = np.arange(self.model.concepts)
         terms = self._effects(self.objective.features[:, self.terms[:, 0]], self.terms[:, 1])
-        squashed = self.model.squashed  # or the biases and the weights are no parameters
+        squashed = self.model.squashed  # A linear model has no concepts' biases and weights to fit.
         biases = self._effects(np.full(self._activations.shape, float(squashed)), concepts)
         head = np.column_stack([self._activations * squashed, np.ones(len(self.logits))])
         head = np.pad(head * self._spread[:, None], ((0, len(self._pairs)), (0, 0)))
@@ -233,3 +285,8 @@ class Expansion:
                 by_sum = (factor * apart * self._slopes[:, own]).astype(np.float32)
                 effects[row, concepts == own] = by_sum @ columns[:, concepts == own]
         return effects
+
+
+def _parameters(model: SparseModel, terms: Terms) -> Floats:
+    weights, intercept = model.readout
+    return np.concatenate([model.kernel[*terms.T], model.bias, weights, [intercept]])

@@ -1,14 +1,11 @@
 """Giving each variable to one concept, and naming a concept, by organ system."""
 
 from collections.abc import Mapping
-from functools import cache
 
 import numpy as np
 import pandas as pd
 
 from clinzoo.concepts.sparse import Floats
-from clinzoo.datasets.names import name_key
-from clinzoo.datasets.variables import KNOWLEDGE
 
 # While there are more systems than concepts, the next pair here shares one.
 _MERGES = (
@@ -24,13 +21,9 @@ _MERGES = (
 _NAMED_SHARE = 0.2
 
 
-@cache
-def _systems() -> dict[str, str]:
-    table = pd.read_csv(KNOWLEDGE / "organ_systems.csv", keep_default_na=False)
-    return dict(zip(table["variable"].map(name_key), table["system"], strict=True))
-
-
-def group_variables(signals: Mapping[str, Floats], concepts: int) -> dict[str, int]:
+def group_variables(
+    signals: Mapping[str, Floats], systems: Mapping[str, str], concepts: int
+) -> dict[str, int]:
     """Returns each variable's concept, from 0. There are no more concepts than variables.
 
     Known organ systems come first. Each further concept is founded by the variable that those
@@ -38,16 +31,17 @@ def group_variables(signals: Mapping[str, Floats], concepts: int) -> dict[str, i
 
     Args:
         signals: By variable, what it alone says of each case's logit, with a mean of 0.
+        systems: The organ system of each variable that has one.
         concepts: How many concepts.
     """
     strongest = sorted(signals, key=lambda name: -signals[name].var())
     by_system: dict[str | None, list[str]] = {}
     for name in strongest:
-        by_system.setdefault(_systems().get(name_key(name)), []).append(name)
+        by_system.setdefault(systems.get(name), []).append(name)
     unknown = by_system.pop(None, [])
     groups = [
-        [name for s in systems for name in by_system[s]]
-        for systems in _merged([*by_system], concepts)
+        [name for system in merged for name in by_system[system]]
+        for merged in _merged([*by_system], concepts)
     ]
 
     def totals() -> Floats:
@@ -81,7 +75,7 @@ def _merged(systems: list[str | None], concepts: int) -> list[list[str | None]]:
 
 def suggested_names(terms: pd.DataFrame) -> "pd.Series[str]":
     """Returns each row's concept, named after the systems that hold most of its weight."""
-    systems = terms["variable"].map(lambda name: _systems().get(name_key(name), name))
+    systems = terms["system"].astype("str").fillna(terms["variable"])
     names: dict[object, str] = {}
     for concept, weights in terms["weight"].abs().groupby(terms["concept"], sort=False):
         shares = weights.groupby(systems).sum().nlargest(2) / weights.sum()

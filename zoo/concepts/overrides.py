@@ -1,14 +1,12 @@
-"""Setting a concept for a case at prediction time."""
+"""The values that a user gives concepts at prediction time, as an array."""
 
 from collections.abc import Mapping, Sequence
 
-import keras
 import numpy as np
-from keras import ops
 from numpy.typing import ArrayLike
 
 from clinzoo.concepts.sparse import Floats
-from clinzoo.datasets.errors import InputError, listing, unknown
+from clinzoo.runtime.errors import InputError, listing, unknown
 
 OVERRIDES = "concept_overrides"
 
@@ -16,19 +14,13 @@ OVERRIDES = "concept_overrides"
 Overrides = Mapping[str, ArrayLike | Mapping[str, float]]
 
 
-def overridable(model: keras.Model) -> keras.Model:
-    """Returns the model with one more input, `[cases, concepts]`, where NaN keeps its own."""
-    own = model.output["concepts"]
-    rest = keras.Model(own, {k: v for k, v in model.output.items() if k != "concepts"}, name="head")
-    given = keras.Input(own.shape[1:], name=OVERRIDES)
-    concepts = ops.where(ops.isnan(given), own, given)
-    return keras.Model({**model.input, OVERRIDES: given}, {**rest(concepts), "concepts": concepts})
-
-
 def override_array(
     overrides: Overrides, names: Sequence[str], count: int, ids: Sequence[str]
 ) -> Floats:
-    """Returns that input. A concept goes by its name, or as concept_1, concept_2, ..."""
+    """Returns `[cases, concepts]`, where NaN keeps the model's own value.
+
+    A concept goes by its name, or as concept_1, concept_2, ...
+    """
     places = {f"concept_{k + 1}": k for k in range(count)} | {n: k for k, n in enumerate(names)}
     array = np.full((len(ids), count), np.nan, np.float32)
     for name, values in overrides.items():

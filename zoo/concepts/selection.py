@@ -10,16 +10,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from clinzoo.concepts.objective import Expansion, Objective
-from clinzoo.concepts.sparse import Floats, TermModel, Terms
-from clinzoo.datasets.errors import InputError
+from clinzoo.concepts.objective import LEAST_WEIGHT, Expansion, Objective
+from clinzoo.concepts.sparse import Floats, SparseModel, Terms
 from clinzoo.evaluation.metrics import auroc
+from clinzoo.runtime.errors import InputError
 
 _MASS = 0.9
 _BLOCK_CELLS = 4_000_000
 # A swap must lower the summed log-loss by this much. A smaller gain is noise.
-_LEAST_GAIN = 0.1
+LEAST_GAIN = 0.1
 _SWAP_TRIES = 3
+# A term stays with a little less than it needs to enter, or it would go out and come in again.
+_KEPT_SHARE = 0.9
 
 
 @dataclass(frozen=True)
@@ -33,14 +35,18 @@ class Problem:
         pool: The candidates.
         terms: The most terms to keep.
         head_only: Whether the terms keep their dense weights, as in the paper.
+        fills_concepts: Whether the last places go to concepts that have no term yet.
+        parsimony: How many times what a useless term gains by chance a term must gain.
     """
 
     objective: Objective
     labels: Floats
-    dense: TermModel
+    dense: SparseModel
     pool: Terms
     terms: int
     head_only: bool = False
+    fills_concepts: bool = True
+    parsimony: float = 0.0
 
     def keeping(self, terms: Terms) -> Expansion:
         """Returns the dense model with these terms alone, refitted."""
@@ -52,7 +58,7 @@ def varies(features: Floats) -> NDArray[np.bool_]:
     return np.ptp(features, axis=0) > 1e-4
 
 
-def heaviest(dense: TermModel, usable: NDArray[np.bool_], terms: int) -> Terms:
+def heaviest(dense: SparseModel, usable: NDArray[np.bool_], terms: int) -> Terms:
     """Returns each concept's largest weights on usable features, up to 90 % of their mass.
 
     Where that leaves fewer than `terms`, a concept offers its next largest too.
@@ -66,17 +72,48 @@ def heaviest(dense: TermModel, usable: NDArray[np.bool_], terms: int) -> Terms:
     return np.array(found, np.intp).reshape(-1, 2)
 
 
-def greedy(problem: Problem) -> Iterator[Expansion]:
+def greedy(problem: Problem, start: Expansion | None = None) -> Iterator[Expansion]:
     """Adds the candidate that promises the largest fall in the loss, refits, and repeats."""
-    pool, at = problem.pool, problem.keeping(problem.pool[:0])
-    chosen: list[int] = []
-    while len(left := _open_candidates(pool, chosen, problem.terms)):
+    pool, at = problem.pool, start or problem.keeping(problem.pool[:0])
+    chosen = np.flatnonzero(at.model.kernel[*pool.T]).tolist()
+    while len(left := _open_candidates(problem, chosen)):
         gains, weights = at.additions(pool[left])
         best = gains.argmax()
-        if gains[best] < 0:
+        if not chosen and gains[best] < 0:
             raise InputError("Every candidate goes against its sign. Check the signs given.")
+        if chosen and gains[best] < problem.parsimony * at.chance_gain:
+            return
         chosen.append(int(left[best]))
-        yield (at := _exchanged(at, pool[:0], pool[left[best]], weights[best]))
+        at = _exchanged(at, pool[:0], pool[left[best]], weights[best])
+        yield at
+
+
+def pruned(at: Expansion, parsimony: float) -> Iterator[Expansion]:
+    """Takes out the cheapest term, for as long as one is faulty or gains too little."""
+    while len(at.terms) > 1 and (smaller := _without_a_term(at, parsimony)):
+        at = smaller
+        yield at
+
+
+def _without_a_term(at: Expansion, parsimony: float) -> Expansion | None:
+    least_gain = _KEPT_SHARE * parsimony * at.chance_gain
+    # A term that has a price stays for as long as it pays that.
+    costs = np.where(at.objective.price_slopes(at.terms), np.inf, at.removals())
+    is_faulty = faulty(at)
+    for term in np.argsort(costs):
+        if is_faulty[term] or costs[term] < least_gain:
+            smaller = at.objective.refit(at.model.only(np.delete(at.terms, term, axis=0)))
+            # The estimate is too low for a concept's only term, for which its weight can make up.
+            if is_faulty[term] or smaller.loss - at.loss < least_gain:
+                return smaller
+    return None
+
+
+def faulty(at: Expansion) -> NDArray[np.bool_]:
+    """Says which terms cancel another, or have a weight that their sign holds at 0."""
+    is_idle = np.abs(at.model.kernel[*at.terms.T]) <= 2 * LEAST_WEIGHT
+    cancelling = at.objective.cancelling
+    return is_idle | cancelling.offenders(at.model) if cancelling else is_idle
 
 
 def added(at: Expansion, pool: Terms, least_gain: float) -> Expansion | None:
@@ -86,22 +123,29 @@ def added(at: Expansion, pool: Terms, least_gain: float) -> Expansion | None:
     return _exchanged(at, pool[:0], pool[best], weights[best]) if gains[best] > least_gain else None
 
 
-def swapped(at: Expansion, pool: Terms) -> Iterator[Expansion]:
-    """Replaces one term by a candidate for as long as that lowers the loss."""
+def swapped(at: Expansion, pool: Terms, among: Terms | None = None) -> Iterator[Expansion]:
+    """Replaces one term by a candidate for as long as that lowers the loss.
+
+    With `among`, only those terms may be replaced.
+    """
     for _ in range(2 * len(at.terms)):
         gains, weights = at.swaps(pool)
         is_last = np.bincount(at.terms[:, 1])[at.terms[:, 1]] == 1
         gains[is_last[:, None] & (at.terms[:, 1:] != pool[:, 1])] = -np.inf
+        if among is not None:
+            gains[~np.isin(at.terms[:, 0], among[:, 0])] = -np.inf
         best = gains.argmax(axis=1)
         promised = gains.max(axis=1)
         tries = (
             _exchanged(at, at.terms[[old]], pool[best[old]], weights[old, best[old]])
             for old in np.argsort(-promised)[:_SWAP_TRIES]
-            if promised[old] > _LEAST_GAIN
+            if promised[old] > LEAST_GAIN
         )
-        if not (better := next((t for t in tries if t.loss < at.loss - _LEAST_GAIN), None)):
+        better = next((tried for tried in tries if tried.loss < at.loss - LEAST_GAIN), None)
+        if better is None:
             return
-        yield (at := better)
+        at = better
+        yield at
 
 
 def _exchanged(at: Expansion, old: Terms, new: Terms, weight: float) -> Expansion:
@@ -122,7 +166,7 @@ def by_auroc(problem: Problem) -> Iterator[Expansion]:
     sums = np.repeat(dense.bias[:, None], len(labels), axis=1).astype(np.float32)
     weights = dense.readout.weights.astype(np.float32)[:, None]
     chosen: list[int] = []
-    while len(left := _open_candidates(pool, chosen, problem.terms)):
+    while len(left := _open_candidates(problem, chosen)):
         parts = weights * dense.link(sums)
         others = parts.sum(axis=0) - parts
         scores = []
@@ -153,7 +197,7 @@ METHODS: dict[str, Callable[[Problem], Iterator[Expansion]]] = {
 
 
 def selection_curve(
-    method: str, models: Iterable[TermModel], *splits: tuple[Floats, Floats]
+    method: str, models: Iterable[SparseModel], *splits: tuple[Floats, Floats]
 ) -> pd.DataFrame:
     """Returns the AUROC by number of terms, given both splits' features and labels.
 
@@ -167,8 +211,11 @@ def selection_curve(
     return pd.DataFrame(rows, columns=["method", "terms", "train_auroc", "validation_auroc"])
 
 
-def _open_candidates(pool: Terms, chosen: list[int], terms: int) -> NDArray[np.intp]:
-    """Those that may be added next. The last places go to concepts that have no term yet."""
-    left = np.setdiff1d(np.arange(len(pool) if len(chosen) < terms else 0), chosen)
+def _open_candidates(problem: Problem, chosen: list[int]) -> NDArray[np.intp]:
+    """Returns the positions in the pool of the candidates that may be added next."""
+    pool, places = problem.pool, problem.terms - len(chosen)
+    left = np.setdiff1d(np.arange(len(pool) if places > 0 else 0), chosen)
     empty = np.setdiff1d(pool[:, 1], pool[chosen, 1])
-    return left[np.isin(pool[left, 1], empty)] if len(empty) >= terms - len(chosen) else left
+    if problem.fills_concepts and len(empty) >= places:
+        return left[np.isin(pool[left, 1], empty)]
+    return left

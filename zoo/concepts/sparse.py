@@ -21,7 +21,7 @@ class Readout(NamedTuple):
 
 
 @dataclass(frozen=True)
-class TermModel:
+class SparseModel:
     """logit = link(features · kernel + bias) · readout. A term is a non-zero entry of the kernel.
 
     If `squashed`, the link is the sigmoid and each column is a concept. Otherwise there is one
@@ -34,11 +34,11 @@ class TermModel:
     squashed: bool
 
     @classmethod
-    def linear(cls, readout: Readout) -> "TermModel":
+    def linear(cls, readout: Readout) -> "SparseModel":
         return cls(readout.weights[:, None], np.zeros(1), Readout(np.ones(1), readout.bias), False)
 
     @classmethod
-    def of(cls, kernel: Floats, squashed: bool) -> "TermModel":
+    def of(cls, kernel: Floats, squashed: bool) -> "SparseModel":
         """Returns a model to start from, whose concepts have their usual weight."""
         if not squashed:
             return cls.linear(Readout(kernel[:, 0], 0.0))
@@ -59,7 +59,7 @@ class TermModel:
         used = np.flatnonzero(self.kernel.any(axis=1))
         return self.link(features[:, used] @ self.kernel[used] + self.bias)
 
-    def moved(self, old: Floats, new: Floats) -> "TermModel":
+    def moved(self, old: Floats, new: Floats) -> "SparseModel":
         """Returns the model that does with the `new` features what this does with the `old`."""
         spread = new.std(axis=0, dtype=float)
         ratio = old.std(axis=0, dtype=float) / np.where(spread > 1e-4, spread, np.inf)
@@ -67,23 +67,23 @@ class TermModel:
         shift = old.mean(axis=0, dtype=float) @ self.kernel - new.mean(axis=0, dtype=float) @ kernel
         if self.squashed:
             return replace(self, kernel=kernel, bias=self.bias + shift)
-        return TermModel.linear(Readout(kernel[:, 0], self.readout.bias + shift[0]))
+        return SparseModel.linear(Readout(kernel[:, 0], self.readout.bias + shift[0]))
 
-    def only(self, terms: Terms) -> "TermModel":
+    def only(self, terms: Terms) -> "SparseModel":
         """Returns the model with no terms but these."""
         kernel = np.zeros_like(self.kernel)
         kernel[*terms.T] = self.kernel[*terms.T]
         return replace(self, kernel=kernel)
 
-    def on(self, features: NDArray[np.intp]) -> "TermModel":
+    def on(self, features: NDArray[np.intp]) -> "SparseModel":
         """Returns the same model for a list of only these features, among which are all it uses."""
         return replace(self, kernel=self.kernel[features])
 
-    def padded(self, features: int) -> "TermModel":
+    def padded(self, features: int) -> "SparseModel":
         """Returns the same model for a longer list of features."""
         return replace(self, kernel=np.pad(self.kernel, ((0, features - len(self.kernel)), (0, 0))))
 
-    def tidied(self) -> "TermModel":
+    def tidied(self) -> "SparseModel":
         """Returns the same function, with each concept raising risk and the strongest first.
 
         A concept without terms is a constant, which moves into the readout's bias.
@@ -99,15 +99,9 @@ class TermModel:
         intercept += float(weights[weights < 0].sum())
         order = np.argsort(-np.abs(weights) * np.linalg.norm(self.kernel, axis=0), kind="stable")
         readout = Readout(np.abs(weights)[order], intercept)
-        return TermModel((self.kernel * signs)[:, order], (bias * signs)[order], readout, True)
+        return SparseModel((self.kernel * signs)[:, order], (bias * signs)[order], readout, True)
 
     def terms(self) -> Terms:
         """Returns the terms as (feature, concept), by concept and then by falling size."""
         terms = np.argwhere(self.kernel)
         return terms[np.lexsort((-np.abs(self.kernel[*terms.T]), terms[:, 1]))]
-
-    def readout_on_encoding(self) -> Readout:
-        """Returns the head's weights: on the concepts, or for a linear model on the `terms`."""
-        if self.squashed:
-            return self.readout
-        return Readout(self.kernel[*self.terms().T], self.readout.bias)

@@ -5,7 +5,7 @@ out-of-fold risks hold far less of that noise, so terms chosen on them carry ove
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,11 +19,10 @@ from clinzoo.concepts.calculator import Features
 from clinzoo.concepts.sparse import Floats
 from clinzoo.datasets.cohort import Cohort
 from clinzoo.evaluation.calibration import platt_scaling
-from clinzoo.settings import Settings
 
 _FOLDS = 4
 _RIDGES = (1e-4, 1e-3, 3e-3, 1e-2, 1e-1)
-_EVIDENT_SCALE = 10  # which all but frees a term from the ridge
+_EVIDENT_SCALE = 10  # A feature that is this much larger hardly feels the ridge.
 # The summed log-loss that the best of a thousand useless terms gains: about log(1000).
 _OPTIMISM = 7.0
 # Trees find thresholds themselves, and near copies only slow them down.
@@ -33,20 +32,42 @@ _FOR_TREES = (
 )
 
 
+class Teaching(NamedTuple):
+    """What a teacher gives.
+
+    Attributes:
+        targets: For each case, a risk to fit to.
+        loss: The summed out-of-fold log-loss of a teacher that was shown no chosen term. It is
+            infinite where there is no teacher.
+    """
+
+    targets: Floats
+    loss: float = np.inf
+
+
 def teacher_targets(
-    features: Features, train: Cohort, settings: Settings, evident: Floats | None = None
-) -> Floats:
-    """Returns the labels, mixed with the teacher's risks as the settings say."""
-    if not (share := settings.teacher_share):
-        return train.label
+    features: Features, train: Cohort, share: float, seed: int, evident: Floats | None = None
+) -> Teaching:
+    """Returns the labels, mixed with a `share` of the teacher's risks."""
+    if not share:
+        return Teaching(train.label)
     table = features.table
     is_extra = table.duplicated(["variable", "summary", "category"]).to_numpy()
     thresholded = table["threshold"].notna().to_numpy()
     for_ridge = features.values[:, ~is_extra | thresholded]
     plain = (table["summary"].isin(_FOR_TREES) & ~is_extra) | (table["summary"] == "mean")
     for_trees = features.values[:, plain.to_numpy() | ~plain.any()]
-    risks = teacher_risks(for_ridge, for_trees, train.label, train.patients, settings.seed, evident)
-    return share * risks + (1 - share) * train.label
+    risks, loss = teacher_risks(for_ridge, for_trees, train.label, train.patients, seed, evident)
+    return Teaching(share * risks + (1 - share) * train.label, loss)
+
+
+def cases_a_patient(labels: Floats, patients: NDArray[Any]) -> float:
+    """Returns how many cases of the rarer class each of its patients has, on average.
+
+    The hours of one stay share their noise, so a term that fits it seems to gain that many times.
+    """
+    own = patients[labels == (labels.mean() < 0.5)]
+    return len(own) / max(len(set(own)), 1)
 
 
 def teacher_risks(
@@ -56,7 +77,7 @@ def teacher_risks(
     patients: NDArray[Any],
     seed: int,
     evident: Floats | None = None,
-) -> Floats:
+) -> Teaching:
     """Returns each case's risk from a ridge model and boosted trees, fitted to other patients.
 
     With too few patients of a class to fill the folds, it returns the labels.
@@ -65,7 +86,7 @@ def teacher_risks(
     they are. They are used only if they gain more than that choosing can explain.
     """
     if min(len(set(patients[labels == c])) for c in (0, 1)) < 2 * _FOLDS:
-        return labels
+        return Teaching(labels)
     splitter = StratifiedGroupKFold(_FOLDS, shuffle=True, random_state=seed)
     folds = list(splitter.split(labels, labels, patients))
 
@@ -79,10 +100,11 @@ def teacher_risks(
         models = (LogisticRegression(C=c, max_iter=1000, tol=1e-3) for c in strengths)
         return min((out_of_fold(model, features) for model in models), key=loss)
 
-    ridge = best_ridge(for_ridge, _RIDGES[1:])
+    ridge = plain = best_ridge(for_ridge, _RIDGES[1:])
     if evident is not None and evident.size:
         sharper = best_ridge(np.column_stack([for_ridge, _EVIDENT_SCALE * evident]), _RIDGES[:2])
-        if loss(ridge) - loss(sharper) > _OPTIMISM * evident.shape[1]:
+        optimism = _OPTIMISM * cases_a_patient(labels, patients)
+        if loss(ridge) - loss(sharper) > optimism * evident.shape[1]:
             ridge, for_trees = sharper, np.column_stack([for_trees, evident])
     trees = HistGradientBoostingClassifier(
         learning_rate=0.06,
@@ -97,4 +119,5 @@ def teacher_risks(
     )
     logits = (ridge + out_of_fold(trees, for_trees)) / 2
     slope, intercept = platt_scaling(labels, logits)
-    return expit(slope * logits + intercept)
+    logits = slope * logits + intercept
+    return Teaching(expit(logits), loss(logits if ridge is plain else plain))

@@ -9,21 +9,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from clinzoo.concepts.derived import derivable, formulas_of, with_derived
 from clinzoo.concepts.vocabulary import (
     KEYS,
+    SHARES,
     SHARP,
+    STATIC_THRESHOLDED,
+    STRICT,
     THRESHOLDED,
     WINDOWED,
     WORDS,
     in_words,
 )
-from clinzoo.datasets.errors import InputError, unknown
 from clinzoo.datasets.names import name_key
-from clinzoo.datasets.progress import log
 from clinzoo.datasets.reading.numbers import read_numbers
 from clinzoo.datasets.reading.table import Table, read_table
 from clinzoo.datasets.schema import Schema
 from clinzoo.runs.files import unescaped
+from clinzoo.runtime.errors import InputError, unknown
+from clinzoo.runtime.progress import log
 
 _REQUIRED = ("concept", "variable", "summary", "window_hours", "threshold")
 _MOST_TERMS = 1000
@@ -47,19 +51,27 @@ class Edits:
     renames_only: bool
 
 
-def read_edits(path: Path, old: pd.DataFrame, schema: Schema) -> Edits:
-    """Reads the table, or refuses it with the row and the cure."""
+def read_edits(path: Path, old: pd.DataFrame, schema: Schema, plausible: bool = True) -> Edits:
+    """Reads the table, or refuses it with the row and the cure.
+
+    `plausible` says how a derived variable is worked out, and how sharp a share's edge is, where
+    the old table does not.
+    """
     table = read_table(path, _REQUIRED, ["weight"])
     if len(table) > _MOST_TERMS:
         raise InputError(f"{path} has over {_MOST_TERMS:,} terms, the limit. Keep fewer.")
-    terms = _read_terms(table, schema)
+    formulas = derivable(schema, plausible) | formulas_of(old)
+    schema = with_derived(schema, formulas)
+    table.refuse(table.text("concept") == "", "concept", "is empty. Name the term's concept")
+    terms = read_terms(table, schema)
+    terms["formula"] = terms["variable"].map(formulas)
     if "concept_bias" not in old:
         terms["concept"] = old["concept"].iloc[0]
     terms["old"] = _matches(terms, old)
     before = old.reindex(terms["old"]).reset_index(drop=True)
     # A table without the column leaves each edge as it was.
-    edges = terms["softness"].fillna(before["softness"]).fillna(SHARP)
-    terms["softness"] = edges.where(terms["summary"].isin(THRESHOLDED))
+    edges = terms["softness"].fillna(before["softness"]).fillna(STRICT if plausible else SHARP)
+    terms["softness"] = edges.where(terms["summary"].isin(SHARES))
     terms["unit"] = [schema.units.get(name, "") for name in terms["variable"]]
     terms["description"] = [in_words(term, schema.step_hours) for term in terms.itertuples()]
     repeats = terms.duplicated(["concept", *KEYS]).to_numpy()
@@ -78,11 +90,12 @@ def read_edits(path: Path, old: pd.DataFrame, schema: Schema) -> Edits:
     return Edits(terms, renames + changes, not changes)
 
 
-def _read_terms(table: Table, schema: Schema) -> pd.DataFrame:
+def read_terms(table: Table, schema: Schema) -> pd.DataFrame:
+    """Returns the rows with their names as the schema spells them, or refuses one."""
+
     def text(name: str) -> list[str]:
         return [*map(unescaped, table.text(name))] if name in table else [""] * len(table)
 
-    table.refuse(table.text("concept") == "", "concept", "is empty. Name the term's concept")
     concepts = pd.Series(text("concept"))
     numbers = {
         name: read_numbers(table, name) if name in table else np.nan
@@ -105,11 +118,13 @@ def _checked(row: dict[Any, Any], schema: Schema) -> dict[str, Any]:
     name = _spelt(
         "variable", row["variable"], dict.fromkeys([*schema.variables, *schema.static_names])
     )
-    statics = ["category", "known"] if name in schema.categories else ["value", "above", "known"]
+    of_numbers = ["value", "known", *STATIC_THRESHOLDED]
+    statics = ["category", "known"] if name in schema.categories else of_numbers
     statics *= name in schema.static_names
     summaries = [*WORDS] * (name in schema.variables) + statics
     summary = _spelt(f"summary of {name}", row["summary"] or "".join(statics[:1]), summaries)
-    for column, takers in (("window_hours", WINDOWED), ("threshold", (*THRESHOLDED, "above"))):
+    thresholded = (*THRESHOLDED, *STATIC_THRESHOLDED)
+    for column, takers in (("window_hours", WINDOWED), ("threshold", thresholded)):
         if np.isnan(row[column]) == (summary in takers):
             cure = "needs a {}. Fill it in" if summary in takers else "takes no {}. Empty that cell"
             raise InputError(f"{summary} {cure.format(column)}.")
@@ -121,8 +136,8 @@ def _checked(row: dict[Any, Any], schema: Schema) -> dict[str, Any]:
             f"window_hours is {row['window_hours']:g}. Give a multiple of {schema.step_hours:g}, "
             f"up to {schema.steps * schema.step_hours:g}."
         )
-    if row["softness"] <= 0 or np.isinf([row["threshold"], row["softness"], row["weight"]]).any():
-        raise InputError("its numbers must be finite, and its softness above 0. Correct them.")
+    if row["softness"] < 0 or np.isinf([row["threshold"], row["softness"], row["weight"]]).any():
+        raise InputError("its numbers must be finite, and its softness at least 0. Correct them.")
     level = (
         _spelt(f"category of {name}", row["category"], schema.categories[name])
         if summary == "category"

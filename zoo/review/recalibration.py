@@ -1,21 +1,19 @@
 """`clinzoo.recalibrate`: a new run whose risks match another site's rates."""
 
-from dataclasses import replace
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from clinzoo.datasets.errors import InputError
+from clinzoo.datasets.logged import collected_warnings
+from clinzoo.datasets.registry import Data
 from clinzoo.datasets.splits import split_cohort
-from clinzoo.datasets.startup import import_tensorflow
-from clinzoo.review.editing import child_folder
 from clinzoo.runs.folder import new_folder
 from clinzoo.runs.run import Run, load_run
-from clinzoo.training.plan import Data, Plan
-
-if TYPE_CHECKING:
-    from clinzoo.training.board import Board
-    from clinzoo.training.fitting import Fitted
+from clinzoo.runtime.errors import InputError
+from clinzoo.runtime.startup import import_tensorflow
+from clinzoo.training.lineage import Parent, child_folder
+from clinzoo.training.plan import Plan, cases_for
+from clinzoo.training.request import split_rule, with_split_options
 
 
 def recalibrate(
@@ -25,6 +23,8 @@ def recalibrate(
     out: str | Path | None = None,
     overwrite: bool = False,
     test_share: float = 0.5,
+    split_by: str | None = None,
+    test_values: Sequence[str] = (),
     allow_missing: bool = False,
     **options: Any,
 ) -> Run:
@@ -36,30 +36,45 @@ def recalibrate(
         out: The new run's folder. By default, a fresh numbered one under runs/.
         overwrite: Replace another finished run in `out`.
         test_share: The share of the site's patients that the new run is tested on.
+        split_by: "time", or a column, to test on the latest stays or on whole values of it.
+        test_values: The values of that column to test on. By default, they are drawn.
         allow_missing: Count a variable that the data lacks as never measured.
         **options: How to read a source, where that differs from the training data.
     """
     parent = load_run(run)
     folder = check_recalibration(parent, out, overwrite)
-    cohort = parent.read(data, options)
-    aligned, settings = (
-        parent.schema.align(cohort, allow_missing),
-        replace(parent.settings, test_share=test_share),
-    )
-    splits = split_cohort(
-        aligned,
-        None,
-        test_share=test_share,
-        validation_share=settings.validation_share,
-        seed=settings.seed,
-    )
-    plan = Plan(parent.architecture, settings, cohort, None, splits, parent.schema)
-    said = f"Recalibrated on {len(splits.train):,} cases. The ranking of the cases is the same."
-    with new_folder(folder, overwrite) as draft:
-        import_tensorflow()
-        from clinzoo.runs.writing import Parent, write_run
+    with collected_warnings() as warnings:
+        settings = parent.settings.but(
+            test_share=test_share, split_by=split_by, test_values=test_values, compare=()
+        )
+        rule = split_rule(settings)
+        cohort = parent.read(data, with_split_options(options, data, rule, parent))
+        cases = cases_for(parent, cohort, rule, allow_missing)
+        cases, test = rule.set_aside(cases) if rule else (cases, None)
+        splits = split_cohort(
+            cases,
+            test,
+            test_share=test_share,
+            validation_share=settings.validation_share,
+            seed=settings.seed,
+        )
+        check = rule.check(splits, cohort) if rule else None
+        plan = Plan(
+            parent.architecture, settings, cohort, None, splits, parent.schema, parent, check
+        )
+        said = f"Recalibrated on {len(splits.train):,} cases. The ranking of the cases is the same."
 
-        write_run(plan, draft, Parent(parent, [said], partial(_recalibrated, parent)))
+        import_tensorflow()
+        from clinzoo.recipes.adaptation import by_recalibration
+        from clinzoo.training.board import open_board
+        from clinzoo.training.results import score_run
+        from clinzoo.training.writing import write_report, write_run
+
+        with new_folder(folder, overwrite) as draft, open_board(draft) as board:
+            fitted = by_recalibration(plan.job())
+            results = score_run(plan, fitted, warnings, Parent(parent, "recalibrated", [said]))
+            write_run(results, draft, board)
+            write_report(results, draft)
     return Run(folder)
 
 
@@ -67,27 +82,7 @@ def check_recalibration(parent: Run, out: str | Path | None, overwrite: bool) ->
     """Refuses a model that has no one last layer to recalibrate, and returns the new folder."""
     if parent.config["head"] not in ("risk", "classes"):
         raise InputError(
-            f"A run of {parent.config['model']} cannot be recalibrated, only one of cbm, logistic, "
-            "lstm or classifier. Train it again on the new data."
+            f"A run of {parent.config['model']} cannot be recalibrated, only a risk model or a "
+            "classifier. Train it further on the new data with --init-from."
         )
     return child_folder(parent, out, overwrite, "recalibrated")
-
-
-def _recalibrated(parent: Run, plan: Plan, board: "Board") -> "Fitted":
-    import keras
-
-    from clinzoo.concepts.table import with_readout
-    from clinzoo.inputs import apply
-    from clinzoo.training.fitting import Fitted
-
-    model, head = Run(parent.folder).model, parent.head  # a copy, as the parent's is compared with
-    name = "logit" if parent.config["head"] == "risk" else "logits"
-    head.classifier = model.get_layer(name)
-    logits = apply(keras.Model(model.input, {name: head.classifier.output}), plan.splits.train)[
-        name
-    ]
-    head.calibrate({name: logits[:, 0] if name == "logit" else logits}, plan.splits.train)
-    tables = parent.tables("concepts")
-    if tables and head.readout:
-        tables["concepts"] = with_readout(tables["concepts"], head.readout)
-    return Fitted(model, head, tables)

@@ -1,0 +1,133 @@
+"""Boosted trees on summaries of each window: the black box that a model should come near."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+from scipy.special import expit
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+from clinzoo.datasets.cohort import Cohort
+from clinzoo.datasets.names import name_key
+from clinzoo.datasets.schema import Schema
+from clinzoo.datasets.stays import all_inputs
+from clinzoo.evaluation.tallies import Array, ratio
+
+_LEAST_ROUNDS, _MOST_ROUNDS = 20, 400
+_BATCH_CASES = 4096
+
+
+@dataclass(frozen=True)
+class Summaries:
+    """Makes a table of features from a model's own inputs.
+
+    Attributes:
+        schema: The inputs.
+        forbidden: The variables and statics to leave out.
+        habits: Whether to count how often and how lately each variable was measured.
+    """
+
+    schema: Schema
+    forbidden: Collection[str] = ()
+    habits: bool = True
+
+    def of(self, cohort: Cohort) -> Array:
+        """Returns `[cases, features]`, with NaN for unknown. Whole stays give a row a step."""
+        return np.concatenate([self.of_inputs(inputs) for inputs in batches_of(cohort)])
+
+    def of_inputs(self, inputs: Mapping[str, Array]) -> Array:
+        """Returns the features of one batch."""
+        static = inputs.get("static", inputs.get("features"))
+        assert static is not None
+        columns = [self._statics(static)]
+        if "series" in inputs:
+            kept = [self._is_allowed(name) for name in self.schema.variables]
+            columns += self._summaries(inputs["series"].compress(kept, axis=2))
+        return np.concatenate(columns, axis=1, dtype=np.float32)
+
+    def _is_allowed(self, name: str) -> bool:
+        return name_key(name) not in map(name_key, self.forbidden)
+
+    def _statics(self, static: Array) -> Array:
+        columns = [static[:, :0]]
+        for name, values in zip(self.schema.static_names, static.T[..., None], strict=True):
+            codes = list(self.schema.categories.get(name, {}).values())
+            if self._is_allowed(name):
+                columns.append(values == codes if codes else values)
+        return np.concatenate(columns, axis=1)
+
+    def _summaries(self, series: Array) -> list[Array]:
+        """The last, lowest and highest value, three means, the spread and the trend."""
+        steps, is_known = series.shape[1], ~np.isnan(series)
+        mask, values = is_known.astype(np.float32), np.where(is_known, series, np.float32(0))
+        age = np.arange(steps, dtype=np.float32)[::-1]
+        spans = [age < max(round(steps / divisor), 1) for divisor in (1, 2, 4)]
+        weights = np.array([*spans, age, age**2], np.float32)
+        *counts, ages, squared_ages = (weights @ mask).swapaxes(0, 1)
+        means = ratio((weights[:3] @ values).swapaxes(0, 1), np.array(counts))
+        centered = (values - np.nan_to_num(means[0])[:, None]) * mask
+        spread = ratio(np.einsum("csv,csv->cv", centered, centered), counts[0])
+        trend = ratio(-age @ centered, np.round(squared_ages - ratio(ages**2, counts[0]), 2))
+        last_age = is_known[:, ::-1].argmax(axis=1)
+        last = np.take_along_axis(series, steps - 1 - last_age[:, None], axis=1)[:, 0]
+        extremes = [extreme.reduce(series, axis=1) for extreme in (np.fmin, np.fmax)]
+        habits = [counts[0], np.where(counts[0] > 0, last_age, steps)]
+        return [last, *extremes, *means, spread, trend, *habits * self.habits]
+
+
+def batches_of(cohort: Cohort) -> Iterator[Mapping[str, Array]]:
+    """Yields the inputs of every case, or of every step of whole stays, a few at a time."""
+    inputs = all_inputs(cohort)
+    for start in range(0, next(iter(inputs.values())).shape[0], _BATCH_CASES):
+        yield {name: array[start : start + _BATCH_CASES] for name, array in inputs.items()}
+
+
+class Trees:
+    """scikit-learn's boosted trees. The validation cases choose the number of rounds.
+
+    Args:
+        summaries: Makes the features.
+        train: The cases to fit to.
+        validation: The cases that choose the rounds.
+        refit: Whether to fit again to both, as the model that they are compared with was.
+        seed: Decides which features each split may use.
+    """
+
+    def __init__(
+        self, summaries: Summaries, train: Cohort, validation: Cohort, refit: bool, seed: int
+    ) -> None:
+        self.summaries, features = summaries, summaries.of(train)
+        self.has_values = ~np.isnan(features).all(axis=0)
+        features, held_out = (
+            own[:, self.has_values] for own in (features, summaries.of(validation))
+        )
+        self.model = HistGradientBoostingClassifier(
+            learning_rate=0.04,
+            max_iter=_MOST_ROUNDS,
+            max_leaf_nodes=15,
+            min_samples_leaf=30,
+            l2_regularization=10,
+            max_features=0.2,
+            max_bins=63,
+            early_stopping=False,
+            random_state=seed,
+        ).fit(features, train.label)
+        losses = [
+            np.sum(np.logaddexp(0, logits.ravel()) - validation.label * logits.ravel())
+            for logits in self.model.staged_decision_function(held_out)
+        ]
+        self.rounds = _LEAST_ROUNDS + int(np.argmin(losses[_LEAST_ROUNDS - 1 :]))
+        self.cases = len(train) + refit * len(validation)
+        if refit:
+            self.model.set_params(max_iter=self.rounds)
+            self.model.fit(np.vstack([features, held_out]), np.r_[train.label, validation.label])
+
+    def risks(self, cohort: Cohort, offset: float = 0.0) -> Array:
+        """Returns each case's risk, with `offset` added to its log-odds."""
+        logits = []
+        for inputs in batches_of(cohort):
+            features = self.summaries.of_inputs(inputs)[:, self.has_values]
+            stages = self.model.staged_decision_function(features)
+            logits.append(next(islice(stages, self.rounds - 1, None)).ravel())
+        return expit(np.concatenate(logits) + offset).astype(np.float32)
