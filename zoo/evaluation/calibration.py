@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize, minimize_scalar
-from scipy.special import log_softmax, logit
-from sklearn.linear_model import LogisticRegression
+from scipy.special import expit, log_softmax, logit
 
 # The prior's standard deviation on the log of the slope.
 _SLOPE_PRIOR = 0.25
+# Keeps the calibration slope finite where the risks separate the classes.
+_RIDGE = 1e-6
+_MOST_STEPS, _LEAST_GAIN = 30, 1e-4
 
 
 def platt_scaling(labels: NDArray[Any], logits: NDArray[Any]) -> tuple[float, float]:
@@ -46,5 +48,54 @@ def temperature_scaling(targets: NDArray[Any], logits: NDArray[Any]) -> float:
 
 def calibration_slope(labels: NDArray[Any], risk: NDArray[Any]) -> float:
     """Returns the slope of the outcome's logistic regression on the risk's logit; 1 is ideal."""
-    logits = logit(np.clip(risk.astype(float), 1e-7, 1 - 1e-7))
-    return float(LogisticRegression(C=1e6).fit(logits[:, None], labels).coef_[0, 0])
+    return calibration_line(logits_of(risk), 1 - labels, labels)[0]
+
+
+def logits_of(risk: NDArray[Any]) -> NDArray[np.float64]:
+    """Returns the log-odds of risks, which are finite even for a risk of 0 or 1."""
+    return logit(np.clip(risk.astype(float), 1e-7, 1 - 1e-7))
+
+
+def calibration_line(
+    logits: NDArray[Any], negatives: NDArray[Any], positives: NDArray[Any]
+) -> tuple[float, float]:
+    """Returns the calibration slope and intercept, given the cases of each class at each logit.
+
+    The intercept is fitted with the slope held at 1 (calibration in the large). It is 0 for risks
+    that are right on average, and above 0 for risks that are too low.
+    """
+    if not (negatives.any() and positives.any()):
+        return np.nan, np.nan
+    ones, counts = np.ones((len(logits), 1)), (negatives, positives)
+    (intercept,) = _logistic_fit(ones, logits, *counts, start=np.zeros(1))
+    design = np.column_stack([logits, ones])
+    slope, _ = _logistic_fit(design, 0.0, *counts, start=np.array([1.0, intercept]))
+    return float(slope), float(intercept)
+
+
+def _logistic_fit(
+    design: NDArray[Any],
+    offset: Any,
+    negatives: NDArray[Any],
+    positives: NDArray[Any],
+    start: NDArray[Any],
+) -> NDArray[np.float64]:
+    """Takes Newton steps, each halved until the loss falls."""
+    cases = negatives + positives
+
+    def loss(weights: NDArray[Any]) -> float:
+        logits = design @ weights + offset
+        return cases @ np.logaddexp(0, logits) - positives @ logits + _RIDGE * weights @ weights / 2
+
+    weights, least = start, loss(start)
+    for _ in range(_MOST_STEPS):
+        risk = expit(design @ weights + offset)
+        gradient = (cases * risk - positives) @ design + _RIDGE * weights
+        hessian = design.T * (cases * risk * (1 - risk)) @ design + _RIDGE * np.eye(len(start))
+        step = np.linalg.solve(hessian, gradient)
+        if gradient @ step < _LEAST_GAIN:
+            return weights - step
+        while (tried := loss(weights - step)) > least:
+            step = step / 2
+        weights, least = weights - step, tried
+    return weights

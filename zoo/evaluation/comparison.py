@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from clinzoo.datasets.cohort import Cohort
-from clinzoo.datasets.errors import InputError
 from clinzoo.evaluation.deferral import Decisions
 from clinzoo.evaluation.metrics import Array, Statistic, auroc_of_rows, bootstrap_interval
+from clinzoo.runtime.errors import InputError
 
 
 class Answers(NamedTuple):

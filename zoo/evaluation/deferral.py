@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from clinzoo.datasets.cohort import Cohort
-from clinzoo.datasets.errors import InputError
 from clinzoo.evaluation.metrics import bootstrap_interval
+from clinzoo.runtime.errors import InputError
 
 Array = NDArray[Any]
 
@@ -61,6 +61,9 @@ def accuracies(decisions: Decisions) -> dict[str, Any]:
 def deferral_metrics(decisions: Decisions, cohort: Cohort, seed: int) -> dict[str, Any]:
     """Returns a split's entry of metrics.json. Disparate impact is across the first attribute."""
     metrics = accuracies(decisions)
+    if len(cohort.class_names) == 2:
+        is_missed = (decisions.label == 1) & (decisions.model == 0) & ~decisions.defer
+        metrics["kept_missed_positives"] = int(is_missed.sum())
     known = ~np.isnan(decisions.expert)
     if known.any():
         right = (decisions.system == decisions.label)[known]

@@ -1,13 +1,20 @@
-"""Thresholds that keep a workload budget, or guarantee the error on the cases kept."""
+"""Thresholds that keep a workload budget, or a guarantee on the errors or on the cases missed."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import binom
 
-from clinzoo.datasets.errors import InputError
-from clinzoo.settings import Settings
+from clinzoo.evaluation.guarantees import (
+    largest_safe,
+    missed_limit,
+    most_cases_of,
+    p_value,
+    positives_needed,
+)
+from clinzoo.evaluation.tallies import numbered
+from clinzoo.runtime.errors import InputError
+from clinzoo.settings.heads import DeferSettings
 
 Array = NDArray[Any]
 
@@ -21,6 +28,7 @@ class Cases(NamedTuple):
     doubt: Array
     wrong: Array
     patients: Array
+    label: Array | None = None
 
 
 def budget_limit(logits: Array, budget: float) -> float:
@@ -33,35 +41,12 @@ def budget_limit(logits: Array, budget: float) -> float:
     return float(falling[above]) + 1e-4 if above < len(logits) else -np.inf
 
 
-def guaranteed_limit(
-    doubt: Array, wrong: Array, candidates: Array, max_error: float, risk: float
-) -> float | None:
-    """Returns the largest limit on the doubt under which the error is provably low, or None.
-
-    This is Learn then Test (Angelopoulos et al. 2021): an exact binomial test for each candidate,
-    in rising order. Each gets an equal part of `risk`, and one that passes hands its level on to
-    the next, so the chance that any wrong one passes is at most `risk`.
-
-    Args:
-        doubt: Of independent cases that played no part in fitting.
-        wrong: Whether the model got each wrong.
-        candidates: The limits to try, chosen without these cases.
-        max_error: The error that the kept cases must not exceed.
-        risk: The chance that the guarantee fails.
-    """
-    best, level = None, 0.0
-    for limit in np.sort(candidates):
-        kept = doubt <= limit
-        level += risk / len(candidates)
-        if kept.any() and binom.cdf(wrong[kept].sum(), kept.sum(), max_error) <= level:
-            best = float(limit)
-        else:
-            level = 0.0
-    return best
-
-
 def choose_limits(
-    cases: Cases, other_doubts: Array, least_limit: float, settings: Settings
+    cases: Cases,
+    other_doubts: Array,
+    least_limit: float,
+    settings: DeferSettings,
+    most_cases: int = 1,
 ) -> tuple[float, float, dict[str, Any]]:
     """Returns the limits of an `OperatingPoint`, and what they promise.
 
@@ -69,30 +54,73 @@ def choose_limits(
         cases: The calibration split.
         other_doubts: The model's doubt on other cases, from which candidates are taken.
         least_limit: The gate's limit without a budget; -inf if it has none of its own.
-        settings: The budget, the largest error and the confidence.
+        settings: The budget, any guarantee and its confidence.
+        most_cases: The most cases that count for one patient in other data.
     """
     promise: dict[str, Any] = {"calibration_cases": len(cases.logit), "budget": settings.budget}
-    if settings.max_error is None:
-        assert settings.budget is not None
-        return max(least_limit, budget_limit(cases.logit, settings.budget)), np.inf, promise
+    if settings.max_missed is not None:
+        promise |= {"max_missed": settings.max_missed, "confidence": settings.confidence}
+        return *_missed_limits(cases, least_limit, settings, most_cases), promise
+    if settings.max_error is not None:
+        promise |= {"max_error": settings.max_error, "confidence": settings.confidence}
+        return *_error_limits(cases, other_doubts, least_limit, settings, most_cases), promise
+    assert settings.budget is not None
+    return max(least_limit, budget_limit(cases.logit, settings.budget)), np.inf, promise
 
-    promise |= {"max_error": settings.max_error, "confidence": settings.confidence}
-    # A patient's cases are not independent, so one of each is drawn.
-    shuffled = np.random.default_rng(settings.seed).permutation(len(cases.patients))
-    one_each = shuffled[np.unique(cases.patients[shuffled], return_index=True)[1]]
-    logit, doubt, wrong = (array[one_each] for array in cases[:3])
+
+def _missed_limits(
+    cases: Cases, least_limit: float, settings: DeferSettings, most_cases: int
+) -> tuple[float, float]:
+    """Here the doubt counts only for a case that is called negative, where it is the risk."""
+    assert settings.max_missed is not None and cases.label is not None
+    gate, risk = least_limit if np.isfinite(least_limit) else np.inf, 1 - settings.confidence
+    is_positive = cases.label == 1
+    could_miss = (cases.logit <= gate) & (cases.wrong == is_positive)
+    patients = numbered(cases.patients[is_positive])
+    most = max(most_cases_of(patients), most_cases)
+    risks = np.where(could_miss, cases.doubt, np.inf)
+    limit = missed_limit(risks[is_positive], patients, settings.max_missed, risk, most)
+    wanted = f"that at most {settings.max_missed:g} of the positive cases are missed"
+    if limit is None:
+        raise InputError(
+            f"To guarantee {wanted} with confidence {settings.confidence:g} takes at least "
+            f"{positives_needed(settings.max_missed, risk, most):,} positive calibration cases, "
+            f"and there are {len(patients):,}. Raise --calibration-share or --max-missed, or "
+            "lower --confidence."
+        )
+    # The margin keeps the positive case at the limit, and any that tie with it, deferred.
+    limit -= 1e-6
+    deferred = np.mean((cases.logit > gate) | (could_miss & (cases.doubt > limit)))
+    if settings.budget is not None and deferred > settings.budget:
+        raise InputError(
+            f"No threshold can guarantee {wanted} within --budget {settings.budget:g}: it takes "
+            f"deferring {deferred:.0%} of the cases. Raise --budget or --max-missed."
+        )
+    return gate, limit
+
+
+def _error_limits(
+    cases: Cases, other_doubts: Array, least_limit: float, settings: DeferSettings, most_cases: int
+) -> tuple[float, float]:
+    assert settings.max_error is not None
+    logit, doubt, wrong = cases.logit, cases.doubt, cases.wrong
+    patients = numbered(cases.patients)
+    most = max(most_cases_of(patients), most_cases)
     candidates = np.quantile(other_doubts, np.linspace(0, 1, _CANDIDATES + 1)[1:]) + 1e-6
     candidates[-1] = 1.0
     # If the gate's own deferrals leave the guarantee no room, the second try does without them.
     gates = [least_limit, np.inf] if np.isfinite(least_limit) else [np.inf]
     needed = []
     for gate in gates:
-        kept, risk = logit <= gate, (1 - settings.confidence) / len(gates)
-        limit = guaranteed_limit(doubt[kept], wrong[kept], candidates, settings.max_error, risk)
-        if limit is not None:
+        kept = ((logit <= gate) & (doubt <= limit) for limit in candidates)
+        p_values = np.array(
+            [p_value(own, wrong, patients, settings.max_error, most) for own in kept]
+        )
+        if (best := largest_safe(p_values, (1 - settings.confidence) / len(gates))) is not None:
+            limit = float(candidates[best])
             needed.append(float(np.mean((cases.logit > gate) | (cases.doubt > limit))))
             if settings.budget is None or needed[-1] <= settings.budget:
-                return gate, limit, promise
+                return gate, limit
     wanted = f"an error of at most {settings.max_error:g} with confidence {settings.confidence:g}"
     if needed:
         raise InputError(
@@ -101,7 +129,9 @@ def choose_limits(
         )
     surest = wrong[np.argsort(doubt)[: max(len(wrong) // 5, 1)]]
     raise InputError(
-        f"No threshold can guarantee {wanted}. Of {len(wrong):,} calibration patients, the model "
-        f"gets {surest.sum():,} of the {len(surest):,} that it is surest of wrong. Raise "
-        "--max-error, lower --confidence, or calibrate on more cases with --calibration-share."
+        f"No threshold can guarantee {wanted}. Among {patients.max() + 1:,} calibration patients, "
+        f"the model gets {surest.sum():,} of the {len(surest):,} cases that it is surest of wrong. "
+        "Raise --max-error or --calibration-share, or lower --confidence."
+        + f" Patients with up to {most} cases weaken the proof; keep fewer of each."
+        * (most > 3)
     )

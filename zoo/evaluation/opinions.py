@@ -8,11 +8,11 @@ import pandas as pd
 
 from clinzoo.datasets import votes as voting
 from clinzoo.datasets.cohort import Cohort
-from clinzoo.datasets.errors import InputError, listing
 from clinzoo.datasets.splits import Splits
 from clinzoo.datasets.votes import THRESHOLDS, Array
 from clinzoo.evaluation.metrics import auroc_with_interval, risk_metrics
-from clinzoo.settings import Settings
+from clinzoo.runtime.errors import InputError, listing
+from clinzoo.settings.heads import OpinionSettings
 
 
 def measured(cohort: Cohort, measure: str) -> Array:
@@ -35,7 +35,7 @@ def disagreed(cohort: Cohort, measure: str, threshold: float | None = None) -> A
     )
 
 
-def check_raters(splits: Splits, settings: Settings) -> None:
+def check_raters(splits: Splits, settings: OpinionSettings) -> None:
     """Refuses data on which no disagreement can be learned or tested."""
     for name, part in splits.named().items():
         if np.isnan(measured(part, settings.measure)).all():
@@ -60,7 +60,7 @@ def check_raters(splits: Splits, settings: Settings) -> None:
 
 
 def opinion_metrics(
-    score: Array, cohort: Cohort, settings: Settings, is_probability: bool
+    score: Array, cohort: Cohort, settings: OpinionSettings, is_probability: bool, seed: int = 0
 ) -> dict[str, Any]:
     """Returns a split's entry of metrics.json. `cases` counts those with two or more raters."""
     assert cohort.votes is not None
@@ -70,12 +70,10 @@ def opinion_metrics(
 
     def ranking(truth: Array, scores: Array = score) -> dict[str, Any]:
         known = ~np.isnan(truth + scores)
-        return auroc_with_interval(
-            truth[known], scores[known], cohort.patients[known], settings.seed
-        )
+        return auroc_with_interval(truth[known], scores[known], cohort.patients[known], seed)
 
     metrics = risk_metrics(
-        target[rated], score[rated], cohort.patients[rated], settings.seed, is_probability
+        target[rated], score[rated], cohort.patients[rated], seed, is_probability
     )
     metrics["single_rater_cases"] = int(np.sum(cohort.votes.sum(axis=1) == 1))
     metrics["caught"] = (

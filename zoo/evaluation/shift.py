@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from clinzoo.datasets.cohort import Cohort
+from clinzoo.datasets.stays import WholeStays
 from clinzoo.evaluation.metrics import Array
 
 _KEYS = ["kind", "variable"]
@@ -24,6 +25,8 @@ def profile_table(
     """
     columns = [*_columns(cohort)]
     if activations is not None:
+        if isinstance(cohort, WholeStays):
+            activations = np.add.reduceat(activations, cohort.first_rows) / cohort.lengths[:, None]
         columns += [
             ("concept", name, "", a, np.nan)
             for name, a in zip(concepts, activations.T, strict=False)

@@ -3,28 +3,41 @@
 from collections.abc import Iterator
 from itertools import islice
 
+import numpy as np
 import pandas as pd
 
 from clinzoo.datasets.cohort import Cohort
 from clinzoo.datasets.names import name_key
 from clinzoo.evaluation.metrics import Array, auroc_with_interval
+from clinzoo.evaluation.tallies import numbered
 
 _LEAST_CASES = 20
-_MOST_GROUPS = 24
+MOST_GROUPS = 24
 
 
-def subgroup_table(labels: Array, scores: Array, cohort: Cohort, seed: int) -> pd.DataFrame:
-    """Returns a row for each group, level of a category and band of age that has 20 cases."""
-    rows = []
-    large = ((name, own) for name, own in _subgroups(cohort) if own.sum() >= _LEAST_CASES)
-    for name, own in islice(large, _MOST_GROUPS):
-        found = auroc_with_interval(labels[own], scores[own], cohort.patients[own], seed)
+def subgroup_table(outcomes: pd.DataFrame, cohort: Cohort, seed: int) -> pd.DataFrame:
+    """Returns a row for each group, level of a category and band of age that has 20 cases.
+
+    `outcomes` has a `label` and a `score`, and as its index each row's position in the cohort.
+    """
+    labels, scores = outcomes[["label", "score"]].to_numpy(float).T
+    case_of, rows = outcomes.index.to_numpy(), []
+    patients, is_scored = numbered(cohort.patients)[case_of], np.isin(range(len(cohort)), case_of)
+    groups = _subgroups(cohort)
+    large = ((name, of[case_of]) for name, of in groups if of[is_scored].sum() >= _LEAST_CASES)
+    for name, own in islice(large, MOST_GROUPS):
+        found = auroc_with_interval(labels[own], scores[own], patients[own], seed)
         ends = found["auroc_interval"] or (None, None)
         rows.append(
             (name, own.sum(), labels[own].mean(), scores[own].mean(), found["auroc"], *ends)
         )
     columns = ["subgroup", "cases", "observed", "mean_score", "auroc", "low", "high"]
     return pd.DataFrame(rows, columns=columns)
+
+
+def large_subgroups(cohort: Cohort) -> Iterator[tuple[str, Array]]:
+    """Yields the name of each subgroup that has enough cases, and which those are."""
+    return ((name, own) for name, own in _subgroups(cohort) if own.sum() >= _LEAST_CASES)
 
 
 def _subgroups(cohort: Cohort) -> Iterator[tuple[str, Array]]:

@@ -18,8 +18,8 @@ from sklearn.inspection import permutation_importance
 from sklearn.linear_model import Ridge
 
 from clinzoo.datasets.cohort import Cohort
-from clinzoo.datasets.errors import require
 from clinzoo.evaluation.metrics import Array, auroc
+from clinzoo.runtime.errors import require
 
 # From a batch of named inputs to the number that is explained.
 Score = Callable[[Mapping[str, Array]], Array]

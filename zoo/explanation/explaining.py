@@ -9,13 +9,18 @@ import numpy as np
 import pandas as pd
 
 from clinzoo.datasets.cohort import Cohort
-from clinzoo.datasets.errors import InputError, listing
-from clinzoo.datasets.startup import import_tensorflow
+from clinzoo.datasets.doubts import case_warnings
+from clinzoo.datasets.logged import collected_warnings
+from clinzoo.datasets.registry import Data
+from clinzoo.datasets.stays import WholeStays
+from clinzoo.report.provenance import outcome_note
 from clinzoo.runs.files import write_files
 from clinzoo.runs.folder import check_folder, new_folder, next_folder
 from clinzoo.runs.run import FORMAT_VERSION, Run, load_run
-from clinzoo.runs.sources import found_again
-from clinzoo.training.plan import Data
+from clinzoo.runtime.errors import InputError, listing
+from clinzoo.runtime.progress import log
+from clinzoo.runtime.startup import import_tensorflow
+from clinzoo.training.stored_plan import found_again
 
 _POPULATION = 500
 _LEAST_POPULATION = 20
@@ -42,6 +47,7 @@ def explain(
     *,
     data: Data | None = None,
     output: str | None = None,
+    at_hour: float | None = None,
     out: str | Path | None = None,
     overwrite: bool = False,
     allow_missing: bool = False,
@@ -55,6 +61,8 @@ def explain(
         data: The cases, if they have moved or are new. By default, the run's own.
         output: The column of predictions.csv to explain; by default the risk, the uncertainty, or
             the probability of the likeliest class.
+        at_hour: For a rolling model, the hour of the case to explain; by default that of its first
+            alert, or of its highest risk.
         out: The folder to write. By default, a fresh numbered one under explanations/.
         overwrite: Replace a finished explanation in `out`.
         allow_missing: Count a variable that the data lacks as never measured.
@@ -64,13 +72,25 @@ def explain(
     folder = Path(out).expanduser() if out else next_folder(run.config["model"], "explanations")
     run.check_outside(folder)
     check_folder(folder, overwrite, "explanation")
-    cohort = _sample(run, _cases(run, case, data, options), case, allow_missing)
+    with collected_warnings() as warnings:
+        cohort = _sample(run, _cases(run, case, data, options), case, allow_missing)
+    _check_hour(cohort, case, at_hour)
     with new_folder(folder, overwrite, "explanation") as draft:
         import_tensorflow()
         from clinzoo.explanation.methods import explanation_tables
+        from clinzoo.explanation.timeline import moment_of
         from clinzoo.report.explanation import explanation_page
 
+        of_stay: dict[str, Any] = {}
+        stay_tables: dict[str, pd.DataFrame] = {}
+        if isinstance(cohort, WholeStays):
+            with collected_warnings() as further:
+                cohort, hour, stay_tables = moment_of(run, cohort, case is not None, at_hour)
+            warnings += further
+            threshold = run.config["operating_point"]["threshold"]
+            of_stay = {"hour": hour, "threshold": threshold, "concepts": run.concept_names}
         output, answers, tables = explanation_tables(run, cohort, case is not None, output)
+        tables |= stay_tables
         summary = {
             "format_version": FORMAT_VERSION,
             "run": str(run.folder),
@@ -81,6 +101,9 @@ def explain(
             "value": None if case is None else float(answers[0]),
             "population": len(cohort),
             "population_mean": float(answers.mean()),
+            "outcome": outcome_note(run.config, run.schema),
+            "warnings": warnings,
+            **of_stay,
         }
         page = explanation_page(summary, tables, cohort)
         write_files(draft, tables)
@@ -117,4 +140,23 @@ def _sample(run: Run, cohort: Cohort, case: str | None, allow_missing: bool) -> 
         )
     order = np.random.default_rng(run.settings.seed).permutation(len(cohort))
     order = order[np.argsort(cohort.ids[order] != case, kind="stable")]
-    return run.schema.align(cohort.take(order[:_POPULATION]), allow_missing)
+    sample = run.align(cohort.take(order[:_POPULATION]), allow_missing)
+    if case is None or isinstance(sample, WholeStays):
+        return sample
+    if doubt := case_warnings(sample.take([0]), run.schema, run.used)[0]:
+        log.warning("The answer for case %s is doubtful: %s.", case, doubt)
+    return sample
+
+
+def _check_hour(cohort: Cohort, case: str | None, hour: float | None) -> None:
+    """Refuses an hour at which the first case has no prediction."""
+    if hour is None:
+        return
+    if case is None or not isinstance(cohort, WholeStays):
+        raise InputError("--at-hour is for a --case of a rolling model. Leave it out.")
+    hours = cohort.hours[cohort.stay_of == 0]
+    if not np.isclose(hours, hour).any():
+        raise InputError(
+            f"Case {case} has no prediction at hour {hour:g}. Give a multiple of "
+            f"{cohort.step_hours:g}, up to {hours[-1]:g}."
+        )

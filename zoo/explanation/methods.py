@@ -1,21 +1,24 @@
 """Which explanations a model gets, and of which of its outputs."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from clinzoo.concepts.calculator import with_derived_values
+from clinzoo.concepts.derived import formulas_of
 from clinzoo.datasets.cohort import Cohort
-from clinzoo.datasets.errors import InputError, unknown
-from clinzoo.datasets.progress import log, stage
 from clinzoo.evaluation.metrics import Array
 from clinzoo.explanation import black_box
 from clinzoo.explanation.black_box import BlackBox, Score
 from clinzoo.explanation.contributions import contribution_tables, series_table
 from clinzoo.explanation.saliency import saliency
-from clinzoo.inputs import apply
+from clinzoo.inputs import EXPERT, apply
 from clinzoo.runs.run import Run
+from clinzoo.runtime.errors import InputError, unknown
+from clinzoo.runtime.progress import log, stage
 
 _CURVES, _CURVE_CASES, _IMAGES = 6, 30, 6
 # For one case and for the model: the cases explained, the background and the coalitions of each.
@@ -26,6 +29,10 @@ def explanation_tables(
     run: Run, cohort: Cohort, of_case: bool, output: str | None
 ) -> tuple[str, Array, dict[str, pd.DataFrame]]:
     """Returns the output's name, its values, and the tables. `of_case` is about the first case."""
+    takes_judgement = EXPERT in run.model.input
+    if takes_judgement:
+        log.warning("This explains the model's own answer, without any judgement.")
+        cohort = replace(cohort, expert=None)
     outputs = apply(run.model, cohort)
     columns = _columns(run, outputs)
     if output is None:
@@ -39,7 +46,9 @@ def explanation_tables(
     cell: Any = slice(None), *column
 
     def answer(inputs: Mapping[str, Array]) -> Array:
-        return run.model.predict_on_batch(dict(inputs))[key][cell]
+        cases = len(next(iter(inputs.values())))
+        unasked = {EXPERT: np.full(cases, np.nan, np.float32)} if takes_judgement else {}
+        return run.model.predict_on_batch({**inputs, **unasked})[key][cell]
 
     answers = outputs[key][cell]
     if cohort.images is not None:
@@ -50,13 +59,16 @@ def explanation_tables(
         return output, answers, {"saliency": named.reset_index("id")}
     tables = _black_box(run, answer, cohort, of_case, cohort.label if output == "risk" else None)
     if of_case:
-        read = tables["importance"]["variable"][:_CURVES]
+        read, case = tables["importance"]["variable"][:_CURVES], cohort.take([0])
         if (terms := run.concepts) is not None:
-            read = terms["variable"]
+            read, case = (
+                terms["variable"],
+                with_derived_values(case, formulas_of(terms), run.schema),
+            )
             if "risk_bias" in terms:
-                tables |= contribution_tables(run.model, terms, cohort, 0)
-        if names := [name for name in read.unique() if name in cohort.variables]:
-            tables["series"] = series_table(cohort, 0, names)
+                tables |= contribution_tables(run.model, terms, run.schema, cohort, 0)
+        if names := [name for name in read.unique() if name in case.variables]:
+            tables["series"] = series_table(case, 0, names)
     return output, answers, tables
 
 
@@ -75,7 +87,7 @@ def _columns(run: Run, outputs: Mapping[str, Array]) -> dict[str, tuple[str, tup
 def _black_box(
     run: Run, answer: Score, cohort: Cohort, of_case: bool, labels: Array | None
 ) -> dict[str, pd.DataFrame]:
-    box = BlackBox(answer, cohort, None if run.concepts is None else {*run.concepts["variable"]})
+    box = BlackBox(answer, cohort, run.used)
     seed, everyone = run.settings.seed, range(len(cohort))
     cases, background, samples = _EFFORT[of_case]
     samples = max(samples, 4 * len(box.variables))

@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import LinearSegmentedColormap
 
+from clinzoo.concepts.clinical_words import percent
 from clinzoo.concepts.vocabulary import THRESHOLDED
 from clinzoo.datasets.cohort import Cohort
 from clinzoo.report.page import Tables, render
 from clinzoo.report.style import BLUE, GREY, RED, new_axes, svg
+from clinzoo.report.timeline import timeline_parts
 from clinzoo.report.wording import attributions, explained
 
 Pictures = Iterator[tuple[str, str]]
@@ -26,14 +28,12 @@ def explanation_page(summary: Mapping[str, Any], tables: Tables, cohort: Cohort)
         title=f"Why case {summary['case']}?" if summary["case"] else "What the model rests on",
         summary=summary,
         headline=explained(summary),
+        timeline=timeline_parts(summary, tables) if "timeline" in tables else None,
+        steps=tables["steps"].to_dict("records") if "steps" in tables else [],
+        percent=percent,
         concepts=[] if concepts is None else concepts.to_dict("records"),
         populations=[] if concepts is None else _populations(concepts[:-1], tables["population"]),
-        terms={}
-        if terms is None
-        else {
-            name: own[["description", "contribution"]].to_numpy().tolist()
-            for name, own in terms.groupby("concept", sort=False)
-        },
+        has_terms=terms is not None,
         series=[*_series(tables["series"], terms, cohort)] if "series" in tables else [],
         unmeasured=_unmeasured(tables, cohort),
         attributions={
@@ -62,7 +62,7 @@ def _series(series: pd.DataFrame, terms: pd.DataFrame | None, cohort: Cohort) ->
     end = cohort.steps * cohort.step_hours
     for name in series["variable"].unique():
         axes, own = (
-            new_axes("hours", cohort.units.get(name, "")[:16], 1.9),
+            new_axes("hour of the window", cohort.units.get(name, "")[:16], 1.9),
             series[series["variable"] == name],
         )
         axes.plot(own["hour"], own["value"], "o-", color="black", markersize=2.5, linewidth=0.8)
@@ -71,7 +71,8 @@ def _series(series: pd.DataFrame, terms: pd.DataFrame | None, cohort: Cohort) ->
             axes.axvspan(end - hours, end, color=BLUE, alpha=0.13, linewidth=0)
         for row in rows:
             if row["summary"] in THRESHOLDED:
-                axes.hlines(row["threshold"], end - row["window_hours"], end, RED, "--")
+                start = end - np.nan_to_num(row["window_hours"], nan=end)
+                axes.hlines(row["threshold"], start, end, RED, "--")
         axes.set_xlim(0, end)
         yield name, svg(axes)
 

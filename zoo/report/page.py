@@ -1,23 +1,30 @@
 """report.html: one file, which loads nothing and holds no case's data unless asked."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import pandas as pd
 
-from clinzoo.concepts.vocabulary import HABITS, SHARP, STATIC_SUMMARIES
+from clinzoo.architecture import Architecture
 from clinzoo.datasets.schema import Schema
+from clinzoo.datasets.stays import WholeStays
 from clinzoo.evaluation.comparison import Answers
 from clinzoo.evaluation.curves import ranking_curves, risk_curves
 from clinzoo.evaluation.subgroups import subgroup_table
-from clinzoo.registry import Architecture
-from clinzoo.report import tables as rows
-from clinzoo.report import wording
+from clinzoo.evaluation.tallies import numbered
+from clinzoo.registry import MODELS
+from clinzoo.report import partners, provenance, ward_wording, wording
+from clinzoo.report import text_rows as rows
+from clinzoo.report.card_page import card_page
 from clinzoo.report.plots import figures
+from clinzoo.report.ward_plots import ward_figures
 
 Tables = Mapping[str, pd.DataFrame]
+
+_BY_DECISION = ("thresholds", "decision_curve", "distribution")
 
 
 def render(template: str, **values: Any) -> str:
@@ -47,13 +54,24 @@ def make_report(
     others = wording.text_tables(
         figures_of_test, {k: v for k, v in tables.items() if k != "concepts"}
     )
-    shown = {
+    shown: dict[str, Callable[[pd.DataFrame], wording.Rows]] = {
         "comparison": rows.comparison_rows,
+        "comparators": rows.comparison_rows,
         "thresholds": rows.threshold_rows,
-        "subgroups": rows.subgroup_rows,
+        "subgroups": partial(rows.subgroup_rows, unit="steps" if schema.rolling else "cases"),
+        "partner_subgroups": partners.partner_subgroup_rows,
         "flow": rows.flow_rows,
         "shift": rows.shifted_rows,
     }
+    model, card = None, None
+    if "points" in tables.get("concepts", ()):
+        threshold = config["operating_point"]["threshold"] if schema.rolling else None
+        card = card_page(tables["concepts"], schema, threshold)
+    elif "concepts" in tables:
+        # Only this part of a page needs Keras.
+        from clinzoo.report.model_page import model_page
+
+        model, further["curves"] = model_page(tables["concepts"], schema)
     cases = None
     if count := config["settings"]["report_cases"]:
         listed = tables["predictions"]
@@ -62,15 +80,27 @@ def make_report(
     page = render(
         "report.html",
         config=config,
-        title=wording.TITLES[config["model"]],
+        title=MODELS[config["model"]].title,
         hours=schema.steps * schema.step_hours,
         test=figures_of_test,
         headline=wording.headline(figures_of_test),
-        notes=[wording.promise(config), wording.data_note(config)],
-        cautions=wording.cautions(figures_of_test),
-        method=wording.method(config),
-        concepts=_concepts(tables["concepts"], schema) if "concepts" in tables else [],
-        is_gradual="concepts" in tables and (tables["concepts"]["softness"] > 2 * SHARP).any(),
+        accuracy=wording.accuracy_note(figures_of_test),
+        notes=[wording.promise(config), provenance.data_note(config)],
+        partnership=partners.partnership_note(config),
+        judgement=partners.judgement_line(config),
+        partners=partners.partner_rows(figures_of_test),
+        outcome=provenance.outcome_note(config, schema),
+        cautions=[
+            *provenance.overlap_warnings(config["independence"]),
+            *wording.cautions(figures_of_test),
+            *ward_wording.clock_cautions(
+                tables.get("comparators"), config["settings"].get("clock")
+            ),
+        ],
+        warnings=provenance.shown_warnings(config, schema),
+        method=provenance.method(config),
+        model=model,
+        card=card,
         results=[wording.metric_rows(metrics), *others.values()],
         figures=figures(figures_of_test, tables),
         tables={stem: make(tables[stem]) if stem in tables else [] for stem, make in shown.items()},
@@ -78,6 +108,8 @@ def make_report(
         missingness=rows.missingness_rows(tables["shift"], tables["variables"]),
         made=rows.method_rows(config, in_use),
         cases=cases,
+        comparator_notes=rows.comparator_notes(config),
+        ward=_ward(figures_of_test, tables, schema) if schema.rolling else None,
     )
     return page, further
 
@@ -85,27 +117,21 @@ def make_report(
 def _evidence(test: Answers, metrics: Mapping[str, Any], seed: int) -> dict[str, pd.DataFrame]:
     if metrics.get("auroc") is None:
         return {}
-    cohort = test.cohort.take(test.outcomes.index.to_numpy())
+    patients = numbered(test.cohort.patients)[test.outcomes.index.to_numpy()]
     labels, scores = test.outcomes[["label", "score"]].to_numpy(float).T
-    tables = ranking_curves(labels, scores, cohort.patients, seed)
+    tables = ranking_curves(labels, scores, patients, seed)
     if "brier" in metrics:
-        tables |= risk_curves(labels, scores, cohort.patients, seed)
-    return tables | {"subgroups": subgroup_table(labels, scores, cohort, seed)}
+        tables |= risk_curves(labels, scores, patients, seed)
+    if isinstance(test.cohort, WholeStays):
+        # These count every step as a decision of its own. The ward's tables take their place.
+        tables = {stem: table for stem, table in tables.items() if stem not in _BY_DECISION}
+    return tables | {"subgroups": subgroup_table(test.outcomes, test.cohort, seed)}
 
 
-def _concepts(table: pd.DataFrame, schema: Schema) -> list[dict[str, Any]]:
-    """Each concept's terms, with the share of the time line that each one reads."""
-    spans = (table["window_hours"] / (schema.steps * schema.step_hours)).fillna(1)
-    spans = spans.mask(table["summary"] == "latest_mask", 1 / schema.steps)
-    table = table.assign(
-        span=spans.mask(table["summary"].isin(STATIC_SUMMARIES), 0),
-        is_habit=table["summary"].isin(HABITS),
-    )
-    return [
-        {
-            "name": name,
-            "weight": terms.iloc[0].get("concept_weight"),
-            "terms": terms.to_dict("records"),
-        }
-        for name, terms in table.groupby("concept", sort=False)
-    ]
+def _ward(test: Mapping[str, Any], tables: Tables, schema: Schema) -> dict[str, Any]:
+    return {
+        "step_hours": schema.step_hours,
+        "figures": ward_figures(test, tables),
+        "budgets": ward_wording.budget_rows(tables["alerts"]),
+        "by_hour": ward_wording.by_hour_rows(tables["by_hour"]),
+    }

@@ -94,6 +94,22 @@ def _caught(curve: pd.DataFrame, test: Mapping[str, Any]) -> Axes:
     return axes
 
 
+def _asking(curve: pd.DataFrame, test: Mapping[str, Any]) -> Axes:
+    axes = new_axes("share of cases asked about", "fall in the Brier score")
+    axes.plot(curve["asked"], curve["gain"], color=BLUE, label="chosen by the model")
+    axes.plot(curve["asked"], curve["at_random"], ":", color=GREY, label="at random")
+    axes.legend(frameon=False, loc="lower right")
+    return axes
+
+
+def _expert_calibration(tenths: pd.DataFrame, test: Mapping[str, Any]) -> Axes:
+    axes = new_axes("the expert's probability", "observed rate")
+    axes.plot([0, 1], [0, 1], ":", color=GREY)
+    sizes = 10 + 150 * tenths["cases"] / tenths["cases"].max()
+    axes.scatter(tenths["predicted"], tenths["observed"], sizes, BLUE)
+    return axes
+
+
 def _terms(selection: pd.DataFrame, test: Mapping[str, Any]) -> Axes:
     axes = new_axes("terms", "AUROC")
     styles = (BLUE, "-"), (RED, "--")
@@ -113,6 +129,11 @@ def _terms(selection: pd.DataFrame, test: Mapping[str, Any]) -> Axes:
 
 _FIGURES = {
     "coverage": (_coverage, "Accuracy as the model keeps more cases. The dot is this model."),
+    "asking": (_asking, "What the expert adds, as more cases are asked about."),
+    "expert_calibration": (
+        _expert_calibration,
+        "The expert's calibration. A dot's area is its cases.",
+    ),
     "caught": (_caught, "Disagreements caught as more cases get a second opinion."),
     "roc": (_roc, "ROC curve. The dotted line is chance."),
     "precision_recall": (_precision, "Precision-recall curve. The dotted line is chance."),

@@ -1,5 +1,6 @@
 """What the commands print."""
 
+import json
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -12,14 +13,22 @@ from rich.table import Table
 from rich.text import Text
 
 from clinzoo.concepts.vocabulary import habit_share
-from clinzoo.datasets.errors import flag
-from clinzoo.report.tables import comparison_rows, flow_rows, frame_rows, shifted_rows
+from clinzoo.report.cells import Rows
+from clinzoo.report.partners import judgement_line, partner_rows, partnership_note
+from clinzoo.report.provenance import data_note, outcome_note
+from clinzoo.report.text_rows import (
+    comparator_notes,
+    comparison_rows,
+    flow_rows,
+    frame_rows,
+    shifted_rows,
+)
+from clinzoo.report.timeline import alert_rows
+from clinzoo.report.ward_wording import clock_cautions
 from clinzoo.report.wording import (
-    Rows,
     attributions,
     cautions,
     concept_groups,
-    data_note,
     explained,
     headline,
     metric_rows,
@@ -27,6 +36,7 @@ from clinzoo.report.wording import (
     text_tables,
 )
 from clinzoo.runs.run import Run
+from clinzoo.runtime.errors import flag
 
 _console = Console(markup=False, highlight=False, emoji=False)
 
@@ -106,7 +116,10 @@ def print_run(run: Run) -> None:
     if not (data["simulated"] or parent):
         print_cohort(run.table("flow"), run.table("variables"), data["ignored"])
         say()
-    if (concepts := run.concepts) is not None:
+    if run.tables("card"):
+        bands = run.table("concepts")[["description", "points"]].astype({"points": int})
+        print_table(["band; any other value gives 0", "points"], bands.to_numpy())
+    elif (concepts := run.concepts) is not None:
         rows = []
         for title, terms in concept_groups(concepts):
             rows += [(title, ""), *((f"  {words}", f"{weight:+.2f}") for words, weight in terms)]
@@ -115,8 +128,13 @@ def print_run(run: Run) -> None:
     print_rows(metric_rows(run.metrics))
     for table in text_tables(run.metrics["test"], run.tables("experts")).values():
         print_rows(table)
+    print_rows(partner_rows(run.metrics["test"]))
     if parent:
         print_changes(run)
+    print_comparators(run.tables("comparators").get("comparators"), run.config)
+    if note := partnership_note(run.config):
+        say(f"{note} {judgement_line(run.config)}".strip())
+    say(outcome_note(run.config, run.schema))
     say(f"{data_note(run.config)} {promise(run.config)}".strip())
     say(headline(run.metrics["test"]))
     say()
@@ -124,6 +142,16 @@ def print_run(run: Run) -> None:
     say(f"Report:      {run.folder / 'report.html'}")
     say(f"SavedModel:  {run.folder / 'saved_model'}")
     say(f"TensorBoard: tensorboard --logdir {shlex.quote(str(run.folder / 'logs'))}")
+
+
+def print_comparators(table: pd.DataFrame | None, config: Mapping[str, Any]) -> None:
+    """Prints the scores that were tested beside a model, if there are any, and how each is made."""
+    if table is None:
+        return
+    print_rows(comparison_rows(table), 2)
+    has_clock = config.get("settings", {}).get("clock")
+    for line in (*comparator_notes(config), *clock_cautions(table, has_clock), ""):
+        say(line)
 
 
 def print_changes(run: Run) -> None:
@@ -136,7 +164,11 @@ def print_changes(run: Run) -> None:
 
 
 def print_evaluation(
-    folder: Path, metrics: Mapping[str, Any], shift: pd.DataFrame, comparison: pd.DataFrame | None
+    folder: Path,
+    metrics: Mapping[str, Any],
+    shift: pd.DataFrame,
+    comparison: pd.DataFrame | None,
+    comparators: pd.DataFrame | None = None,
 ) -> None:
     """Prints the figures, what has shifted, and any comparison."""
     say()
@@ -144,6 +176,7 @@ def print_evaluation(
     print_rows(shifted_rows(shift), 2)
     if comparison is not None:
         print_rows(comparison_rows(comparison), 2)
+    print_comparators(comparators, json.loads((folder / "evaluation.json").read_text("utf-8")))
     for line in (*cautions(metrics["test"]), headline(metrics["test"])):
         say(line)
     say(f"Report: {folder / 'report.html'}")
@@ -154,6 +187,8 @@ def print_explanation(
 ) -> None:
     """Prints the answer, any concepts, and the leading variables."""
     say(f"\n{explained(summary)}\n")
+    if "alerts" in tables:
+        print_rows(alert_rows(tables["alerts"]), 3)
     if "concepts" in tables:
         print_frame(tables["concepts"][["concept", "activation", "contribution", "against_mean"]])
     for name, values in [*attributions(tables).items()][:1]:

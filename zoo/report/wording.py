@@ -1,31 +1,25 @@
 """A run's results in words, for the terminal and the page alike."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from clinzoo.datasets.errors import listing
 from clinzoo.evaluation.deferral import LEAST_CASES
-
-Rows = list[list[str]]  # a header, and the rows below it
-
-TITLES = {
-    "cbm": "Concept model of risk",
-    "logistic": "Logistic model of risk",
-    "lstm": "LSTM model of risk",
-    "classifier": "Classifier",
-    "moe": "Mixture of experts",
-    "defer": "Model that defers to an expert",
-    "reject": "Model that rejects uncertain cases",
-    "dup": "Second opinions: direct uncertainty prediction",
-    "uvc": "Second opinions: uncertainty via classification",
-}
+from clinzoo.report.cells import Rows, cell, with_ends
+from clinzoo.report.ward_wording import policy_note, ward_cautions, ward_headline
+from clinzoo.runtime.errors import listing
 
 # With fewer cases of a class, the AUROC's 95 % interval is wider than about ±0.1.
 _FEW_CASES = 25
 _METRICS = {
+    "stays": ("stays", ","),
+    "events": ("events", ","),
+    "events_caught": ("events caught", ".1%"),
+    "alerts_per_100_days": ("alerts for 100 patient-days", ".1f"),
+    "true_alerts": ("alerts that are true", ".1%"),
+    "median_lead_hours": ("median lead, h", ".3g"),
+    "utility": ("utility", ".3f"),
     "cases": ("cases", ","),
     "positives": ("positive", ","),
     "single_rater_cases": ("left out, with one rater", ","),
@@ -34,13 +28,18 @@ _METRICS = {
     "expert_accuracy": ("expert alone", ".3f"),
     "deferral_rate": ("deferred", ".1%"),
     "kept_accuracy": ("accuracy on cases kept", ".3f"),
+    "kept_missed_positives": ("positives kept and called negative", ","),
+    "ask_rate": ("asked about", ".1%"),
+    "brier_when_asking": ("Brier score when asking only about those", ".3f"),
     "disparate_impact": ("disparate impact", ".3f"),
     "accuracy": ("accuracy", ".3f"),
+    "missed_positives": ("positives missed at a risk of 50%", ","),
     "log_loss": ("log-loss", ".3f"),
     "auroc": ("AUROC", ".3f"),
     "auprc": ("AUPRC", ".3f"),
     "brier": ("Brier score", ".3f"),
     "calibration_slope": ("calibration slope", ".2f"),
+    "calibration_intercept": ("calibration intercept", "+.2f"),
     "bias": ("bias of the score", "+.3f"),
     "concept_correlation": ("largest correlation of concepts", ".2f"),
 }
@@ -67,11 +66,18 @@ def headline(test: Mapping[str, Any]) -> str:
         low, high = test[f"{key}_interval"]
         return f"{test[key]:.3f} (95% interval {low:.3f} to {high:.3f})"
 
+    if "stays" in test:
+        return ward_headline(test)
     cases = f"{test['cases']:,} cases"
     if "deferral_rate" in test:
         text = f"The model defers {test['deferral_rate']:.0%} of the test's {cases}"
         if test["kept_accuracy"] is not None:
             text += f", and is right on {test['kept_accuracy']:.1%} of those it keeps"
+        if "kept_missed_positives" in test:
+            missed = (
+                f"{test['kept_missed_positives']:,} of the {test['positives']:,} positive cases"
+            )
+            text += f". It keeps {missed} and calls them negative"
         if test["system_accuracy"] is None:
             return text + "."
         some = test["answered_cases"] < test["cases"]
@@ -91,8 +97,22 @@ def headline(test: Mapping[str, Any]) -> str:
     )
 
 
+def accuracy_note(test: Mapping[str, Any]) -> str:
+    """Returns the test's further figures with their intervals, if the model gives a risk."""
+    if test.get("calibration_slope") is None:
+        return ""
+    return (
+        f"AUPRC {with_ends(test, 'auprc', '.3f')}. Brier score {test['brier']:.3f}. "
+        f"Calibration slope {with_ends(test, 'calibration_slope', '.2f')} and intercept "
+        f"{with_ends(test, 'calibration_intercept', '+.2f')}. Mean risk {test['mean_risk']:.1%}, "
+        f"against {test['positives'] / test['cases']:.1%} observed."
+    )
+
+
 def cautions(test: Mapping[str, Any]) -> list[str]:
     """Returns what a reader must know before trusting the test's figures."""
+    if "stays" in test:
+        return ward_cautions(test)
     found = []
     if (
         "positives" in test
@@ -118,53 +138,29 @@ def promise(config: Mapping[str, Any]) -> str:
     """Says what the operating point promises, if there is one."""
     if not (point := config["operating_point"]):
         return ""
-    parts = [] if point["budget"] is None else [f"at most {100 * point['budget']:g}% deferred"]
+    if "threshold" in point:
+        return policy_note(point)
+    verb = "asked about" if config["head"] == "combine" else "deferred"
+    parts = [] if point["budget"] is None else [f"at most {100 * point['budget']:g}% {verb}"]
     if "max_error" in point:
         parts.append(
             f"an error of at most {100 * point['max_error']:g}% on the cases kept, with "
             f"{100 * point['confidence']:g}% confidence"
         )
-    return f"Set on {point['calibration_cases']:,} calibration cases for {' and '.join(parts)}."
-
-
-def data_note(config: Mapping[str, Any]) -> str:
-    """Says what the model was trained and tested on."""
-
-    def named(data: Mapping[str, Any]) -> str:
-        kind, _, path = data["source"].rpartition(":")
-        name = f"{kind}{':' * bool(kind)}{Path(path).name}"  # a folder's path may name a person
-        return name + (" (simulated data)" if data["simulated"] else "")
-
-    test = named(config["test_data"]) if config["test_data"] else "patients set aside from it"
-    scored = config["simulated_expert"] and config["head"] in ("defer", "reject")
-    expert = " The expert is simulated." * scored
-    rated = config["data"]["simulated_raters"] and config["head"] in ("dup", "uvc")
-    raters = " The raters are simulated." * rated
-    return f"Trained on {named(config['data'])}; tested on {test}.{expert}{raters}"
-
-
-def method(config: Mapping[str, Any]) -> str:
-    """Says how the data was used."""
-    settings, text = config["settings"], "No patient is in two splits. "
-    if config["parent"]:
-        text += "The changes above were fitted to the training data. "
-    elif settings["recipe"] == "search":
-        text += "A search of the training split chose the terms, their windows and thresholds. "
-    else:
-        text += "The validation split decided when training stopped, and any calibration. "
-    if settings["recipe"] == "search" and settings["use_validation"] and config["head"] == "risk":
-        text += (
-            "The validation figures are of a model that had not seen those cases; the final one "
-            "was then fitted to them too. "
+    if "max_missed" in point:
+        parts.append(
+            f"at most {100 * point['max_missed']:g}% of the positive cases kept and called "
+            f"negative, with {100 * point['confidence']:g}% confidence"
         )
-    return text + "Nothing was fitted or chosen on the test cases."
+    return f"Set on {point['calibration_cases']:,} calibration cases for {' and '.join(parts)}."
 
 
 def metric_rows(metrics: Mapping[str, Mapping[str, Any]]) -> Rows:
     """Returns a row for each figure, with one column a split."""
+    names = _METRICS | ({"cases": ("steps", ",")} if "stays" in metrics["test"] else {})
     rows = [
         [label, *(cell(split.get(key), spec) for split in metrics.values())]
-        for key, (label, spec) in _METRICS.items()
+        for key, (label, spec) in names.items()
         if any(split.get(key) is not None for split in metrics.values())
     ]
     return [["", *metrics], *rows]
@@ -213,11 +209,6 @@ def text_tables(test: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> 
     return found
 
 
-def cell(value: Any, spec: str) -> str:
-    """Returns a figure as text, or a dash for none."""
-    return "–" if pd.isna(value) else format(value, spec)
-
-
 def concept_groups(concepts: pd.DataFrame) -> list[tuple[str, list[tuple[str, float]]]]:
     """Returns each concept's title, and its terms' descriptions and weights."""
     groups = []
@@ -234,7 +225,8 @@ def explained(summary: Mapping[str, Any]) -> str:
     usual = f"{summary['population_mean']:.3f} in {summary['population']:,} cases"
     if summary["case"] is None:
         return f"The model's mean {summary['output']} is {usual}."
-    own = f"The {summary['output']} of case {summary['case']} is {summary['value']:.3f}"
+    when = f" at hour {summary['hour']:g}" if summary.get("hour") else ""
+    own = f"The {summary['output']} of case {summary['case']}{when} is {summary['value']:.3f}"
     return f"{own}, against a mean of {usual}."
 
 

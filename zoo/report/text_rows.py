@@ -5,17 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from clinzoo.report.wording import Rows, cell
-
-
-def interval(value: float, low: float, high: float, spec: str = ".3f") -> str:
-    """Returns a figure with its interval."""
-    ends = "" if pd.isna(low) else f" ({cell(low, spec)} to {cell(high, spec)})"
-    return cell(value, spec) + ends
+from clinzoo.report.cells import Rows, cell, interval
 
 
 def comparison_rows(comparison: pd.DataFrame) -> Rows:
-    return [["figure", "run", "value", "difference (95% interval)"]] + [
+    return [["figure", "of", "value", "difference (95% interval)"]] + [
         [
             row["figure"],
             row["run"],
@@ -26,15 +20,26 @@ def comparison_rows(comparison: pd.DataFrame) -> Rows:
     ]
 
 
+def comparator_notes(config: Mapping[str, Any]) -> list[str]:
+    """Says how each comparator was made. An older run has none."""
+    return [f"{name}: {own['note']}" for name, own in config.get("comparators", {}).items()]
+
+
 def threshold_rows(thresholds: pd.DataFrame) -> Rows:
     return [["alert from risk", "sensitivity", "specificity", "PPV", "alerts per 100"]] + [
-        [*(f"{share:.0%}" for share in shares), f"{alerts:.1f}"]
-        for *shares, alerts in thresholds.to_numpy()
+        [
+            f"{row['threshold']:.0%}",
+            interval(row["sensitivity"], row["sensitivity_low"], row["sensitivity_high"], ".0%"),
+            f"{row['specificity']:.0%}",
+            interval(row["ppv"], row["ppv_low"], row["ppv_high"], ".0%"),
+            f"{row['alerts_per_100']:.1f}",
+        ]
+        for row in thresholds.to_dict("records")
     ]
 
 
-def subgroup_rows(subgroups: pd.DataFrame) -> Rows:
-    return [["subgroup", "cases", "positive", "mean score", "AUROC (95% interval)"]] + [
+def subgroup_rows(subgroups: pd.DataFrame, unit: str = "cases") -> Rows:
+    return [["subgroup", unit, "positive", "mean score", "AUROC (95% interval)"]] + [
         [name, f"{cases:,}", f"{observed:.1%}", f"{mean:.3f}", interval(*ranking)]
         for name, cases, observed, mean, *ranking in subgroups.to_numpy()
     ]
