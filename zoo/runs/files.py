@@ -11,7 +11,10 @@ import pandas as pd
 # What a spreadsheet would run as a formula gets a leading apostrophe. So does such text behind
 # apostrophes of its own, which makes the change reversible.
 _FORMULA = re.compile(r"'*(?![-+]?[0-9.]+\Z)[=+\-@\t\r]")
-_TEXT = ("id", "patient", "concept", "variable", "description", "unit", "category", "rule", "run")
+_TEXT = (
+    *("id", "patient", "digest", "concept", "variable", "description", "unit", "category"),
+    *("rule", "run", "formula"),
+)
 
 
 def write_files(folder: Path, contents: Mapping[str, Any]) -> None:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import filelock
 
-from clinzoo.datasets.atomic import sibling
-from clinzoo.datasets.errors import InputError
-from clinzoo.datasets.progress import log
+from clinzoo.runtime.atomic import sibling
+from clinzoo.runtime.errors import InputError
+from clinzoo.runtime.progress import log
 
 CHECKPOINTS = "checkpoints"
 
@@ -19,11 +19,13 @@ _MARKS = {
     "run": ("config.json", "schema.json", "model.keras"),
     "evaluation": ("evaluation.json", "metrics.json"),
     "explanation": ("explanation.json", "explanation.html"),
+    "kit": ("kit.json", "expected.csv"),
+    "exported model": ("saved_model.pb", "assets.extra/export.json"),
 }
 
 
 def is_finished(folder: Path, kind: str = "run") -> bool:
-    """Says whether a folder holds a finished run, evaluation or explanation."""
+    """Says whether a folder holds a finished run, or another kind of result."""
     return all((folder / name).is_file() for name in _MARKS[kind]) and not is_draft(folder)
 
 
