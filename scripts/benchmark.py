@@ -7,34 +7,44 @@ from typing import Any
 
 import tyro
 
-from clinzoo.datasets.errors import unknown
 from clinzoo.datasets.options import SourceOptions
+from clinzoo.runtime.errors import unknown
 from clinzoo.scripts.command import execute
 from clinzoo.settings import Settings, Workers
 
 # Each is a function from a `Setup` to a table.
 BENCHMARKS = {
-    "accuracy": "benchmarks.accuracy:accuracy",
-    "sizes": "benchmarks.accuracy:sizes",
-    "ablation": "benchmarks.accuracy:ablation",
-    "travel": "benchmarks.accuracy:travel",
-    "deferral": "benchmarks.deferral:methods",
-    "opinions": "benchmarks.opinions:opinions",
-    "fit-time": "benchmarks.accuracy:fit_time",
-    "step-time": "benchmarks.step:step_time",
-    "deferral-time": "benchmarks.deferral:fit_time",
-    "report-time": "benchmarks.overheads:report_time",
-    "workers": "benchmarks.overheads:workers",
-    "scaling": "benchmarks.scaling:scaling",
-    "extraction": "benchmarks.extraction:extraction",
-    "pipeline": "benchmarks.pipeline:pipeline",
-    "concepts": "experiments.paper:concepts",
-    "selection": "experiments.paper:selection",
-    "weights": "experiments.paper:weights",
-    "baselines": "experiments.paper:baselines",
-    "checks": "experiments.paper:checks",
-    "costs": "experiments.costs:costs",
-    "multi-mega": "experiments.multi_mega:multi_or_mega",
+    "accuracy": "accuracy:accuracy",
+    "sizes": "accuracy:sizes",
+    "cards": "accuracy:cards",
+    "card-sizes": "accuracy:card_sizes",
+    "ablation": "accuracy:ablation",
+    "travel": "accuracy:travel",
+    "planted": "planted:planted",
+    "adaptation": "adaptation:adaptation",
+    "deferral": "deferral:methods",
+    "combination": "combination:combination",
+    "opinions": "opinions:opinions",
+    "early-warning": "early_warning:early_warning",
+    "rolling-time": "early_warning:run_time",
+    "fit-time": "accuracy:fit_time",
+    "step-time": "step:step_time",
+    "deferral-time": "deferral:fit_time",
+    "report-time": "overheads:report_time",
+    "predict-time": "startup:predict_time",
+    "workers": "overheads:workers",
+    "scaling": "scaling:scaling",
+    "extraction": "extraction:extraction",
+    "export": "export:export",
+    "pipeline": "pipeline:pipeline",
+    "concepts": "paper:concepts",
+    "selection": "paper:selection",
+    "weights": "paper:weights",
+    "baselines": "paper:baselines",
+    "departures": "paper:departures",
+    "checks": "paper:checks",
+    "costs": "costs:costs",
+    "multi-mega": "multi_mega:multi_or_mega",
 }
 
 
@@ -43,9 +53,11 @@ class Flags:
     """Measure the figures that the manual reports, and run the sources' experiments."""
 
     what: tyro.conf.Positional[str] = "accuracy"
-    """Of accuracy: accuracy, sizes, ablation, travel, deferral, opinions. Of time and memory:
-    fit-time, step-time, deferral-time, report-time, workers, scaling, extraction, pipeline. From
-    the sources: concepts, selection, weights, baselines, checks, costs, multi-mega."""
+    """Of accuracy: accuracy, sizes, cards, card-sizes, ablation, travel, planted, adaptation,
+    early-warning, deferral, combination, opinions. Of time and memory: fit-time, step-time,
+    deferral-time, report-time, predict-time, rolling-time, workers, scaling, extraction, export,
+    pipeline. From the sources: concepts, selection, weights, baselines, departures, checks, costs,
+    multi-mega."""
     data: str = "simulated-icu"
     """NAME, NAME:PATH or a prepared .npz; for extraction, mimic3:PATH of the demo."""
     test_data: str | None = None
@@ -54,15 +66,19 @@ class Flags:
     """The number of seeds or timed runs; 5 by default, and 6 for the paper's experiments."""
     folds: int | None = None
     """Cross-validate by patient, in this many folds."""
-    models: tuple[str, ...] = ("ebm", "cbm", "paper", "logistic", "lstm")
-    """accuracy, fit-time: what to measure beside LightGBM. paper and gradient are cbm's recipes;
-    ebm has 2 bags, and ebm-14 its library's usual 14."""
+    models: tuple[str, ...] = ("ebm", "cbm", "paper", "logistic", "lstm", "grud")
+    """accuracy, fit-time, travel: what to measure beside LightGBM. paper and gradient are cbm's
+    recipes; untuned, learned and unruled are cbm with --tune-epochs 0, with --grouping learned and
+    without its clinical rules. ebm has 2 bags, ebm-14 has 14, and ebm-usual all its defaults.
+    cards: fasterrisk has one item a line, and fasterrisk-bands three."""
     encoder: str | None = None
     """deferral, opinions: another encoder than the usual one."""
     site: str = "ICUType"
-    """travel: the categorical static whose levels are left out in turn."""
+    """travel, adaptation: the categorical static whose levels are left out in turn."""
     chart_rows: tuple[int, ...] = (3_000_000, 30_000_000)
     """extraction: the sizes to replicate the demo to."""
+    export_rows: tuple[int, ...] = (2_000_000, 20_000_000)
+    """export: the sizes of the simulated export."""
     out: Path | None = None
     """The folder of the table, any figure and the finished fits, which a later command reuses. By
     default, a fresh numbered one under benchmarks/."""
@@ -77,24 +93,26 @@ def run(flags: Flags) -> None:
     if flags.what not in BENCHMARKS:
         raise unknown("benchmark", flags.what, BENCHMARKS)
     from clinzoo.datasets.registry import Source
-    from clinzoo.datasets.startup import import_tensorflow
     from clinzoo.report.terminal import print_frame, say
     from clinzoo.runs.folder import next_folder
-    from clinzoo.studies.setup import Setup
+    from clinzoo.runtime.startup import import_tensorflow
+    from clinzoo.scripts.benchmarks.setup import Setup
     from clinzoo.studies.study import check_counts, open_study
 
     location = BENCHMARKS[flags.what]
-    repeats = (6 if ".paper:" in location else 5) if flags.repeats is None else flags.repeats
+    repeats = (
+        (6 if location.startswith("paper:") else 5) if flags.repeats is None else flags.repeats
+    )
     check_counts(repeats, flags.folds)
     Source.parse(flags.data)
-    names = ("data", "test_data", "folds", "encoder", "models", "site", "chart_rows")
+    names = ("data", "test_data", "folds", "encoder", "models", "site", "chart_rows", "export_rows")
     own: dict[str, Any] = {name: getattr(flags, name) for name in names} | {"repeats": repeats}
     question = own | asdict(flags.settings) | flags.source.given()
     folder = flags.out or next_folder(flags.what, "benchmarks")
     with open_study(folder, flags.what, question, flags.where, flags.overwrite) as study:
         setup = Setup(study=study, settings=flags.settings, options=flags.source.given(), **own)
         import_tensorflow()
-        table = resolve_name(f"clinzoo.{location}")(setup)
+        table = resolve_name(f"clinzoo.scripts.benchmarks.{location}")(setup)
         study.write(flags.what, table)
     print_frame(table)
     say(f"Wrote {' and '.join(str(p) for p in sorted(folder.glob(f'{flags.what}.[cp]*')))}")

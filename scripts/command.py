@@ -9,10 +9,9 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn, TypeVar
 
-import tyro
-
-from clinzoo.datasets.errors import InputError
-from clinzoo.datasets.progress import console, log
+from clinzoo.runtime.errors import InputError
+from clinzoo.runtime.progress import console, log
+from clinzoo.scripts.flags import parse
 
 Flags = TypeVar("Flags")
 
@@ -27,12 +26,6 @@ class _Handler(logging.Handler):
         )
 
 
-def parse(flags: type[Flags], arguments: Sequence[str] | None, name: str | None = None) -> Flags:
-    """Returns the flags of a command line, or prints the help or the mistake and exits."""
-    config = (tyro.conf.OmitArgPrefixes, tyro.conf.DisallowNone)
-    return tyro.cli(flags, args=arguments, prog=name, config=config)
-
-
 def execute(
     flags: type[Flags],
     action: Callable[[Flags], None],
@@ -40,7 +33,6 @@ def execute(
     name: str | None = None,
 ) -> None:
     """Parses the flags and runs the action. Bad input ends with one message and exit code 2."""
-    parsed = parse(flags, arguments, name)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack ° or µ
         sys.stdout.reconfigure(errors="replace")
     # TensorFlow reads this when it is imported.
@@ -52,7 +44,7 @@ def execute(
     # A scheduler's SIGTERM then cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        action(parsed)
+        action(parse(flags, arguments, name))
     except InputError as error:
         _end(f"Error: {error}", 2)
     except BrokenPipeError:

@@ -22,6 +22,9 @@ class Flags:
     output: str | None = None
     """The column of predictions.csv to explain; by default the risk, the uncertainty, or the
     probability of the likeliest class."""
+    at_hour: float | None = None
+    """For a rolling model, the hour of the case to explain; by default that of its first alert, or
+    of its highest risk."""
     out: Path | None = None
     """The folder to write. By default, a fresh numbered one under explanations/."""
     overwrite: bool = False

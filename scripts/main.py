@@ -3,7 +3,19 @@
 import argparse
 import sys
 
-from clinzoo.scripts import benchmark, edit, evaluate, explain, predict, prepare, sweep, train
+from clinzoo.scripts import (
+    benchmark,
+    check,
+    describe,
+    edit,
+    evaluate,
+    explain,
+    export,
+    predict,
+    prepare,
+    sweep,
+    train,
+)
 from clinzoo.scripts.command import execute
 
 COMMANDS = {
@@ -12,6 +24,9 @@ COMMANDS = {
     "evaluate": evaluate,
     "explain": explain,
     "edit": edit,
+    "export": export,
+    "check": check,
+    "describe": describe,
     "prepare": prepare,
     "sweep": sweep,
     "benchmark": benchmark,

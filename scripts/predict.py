@@ -19,7 +19,8 @@ class Flags:
     """NAME, NAME:PATH or a prepared .npz. It is read with the training data's options, unless
     you give others."""
     out: Path
-    """The CSV file to write, with one row a case; for dup and uvc, the most uncertain first."""
+    """The CSV file to write, with one row a case, or a step for a rolling model; for dup and uvc,
+    the most uncertain first."""
     overwrite: bool = False
     """Replace --out if it exists."""
     allow_missing: bool = False
@@ -29,8 +30,9 @@ class Flags:
 
 def run(flags: Flags) -> None:
     from clinzoo import load_run
-    from clinzoo.datasets.atomic import check_free, new_file
+    from clinzoo.report.provenance import outcome_note
     from clinzoo.runs.files import write_csv
+    from clinzoo.runtime.atomic import check_free, new_file
 
     trained = load_run(flags.run)
     check_free(flags.out, flags.overwrite)
@@ -39,7 +41,9 @@ def run(flags: Flags) -> None:
         table = table.sort_values("rank")
     with new_file(flags.out, flags.overwrite) as draft:
         write_csv(table, draft)
-    print(f"Wrote {len(table):,} predictions to {flags.out}")
+    print(outcome_note(trained.config, trained.schema))
+    doubtful = (table["warning"] != "").sum()
+    print(f"Wrote {len(table):,} predictions to {flags.out}, {doubtful:,} of them with a warning.")
 
 
 if __name__ == "__main__":

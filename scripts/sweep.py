@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 
 from clinzoo.datasets.options import SourceOptions
 from clinzoo.scripts.command import execute
+from clinzoo.scripts.flags import Model
 from clinzoo.settings import Settings, Workers
 
 
@@ -11,8 +12,7 @@ from clinzoo.settings import Settings, Workers
 class Flags:
     """Repeat splits, cross-validate, or search for settings. The same --out resumes."""
 
-    model: str
-    """cbm, logistic, lstm, classifier, moe, defer, reject, dup or uvc."""
+    model: Model = None
     encoder: str | None = None
     """Another encoder than the model's usual one."""
     data: str | None = None

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 
 from clinzoo.datasets.options import SourceOptions
 from clinzoo.scripts.command import execute
+from clinzoo.scripts.flags import Model
 from clinzoo.settings import Settings
 
 
@@ -11,11 +12,10 @@ from clinzoo.settings import Settings
 class Flags:
     """Train a model, test it, and write a run folder."""
 
-    model: str
-    """cbm, logistic, lstm, classifier, moe, defer, reject, dup or uvc."""
+    model: Model = None
     encoder: str | None = None
-    """Another encoder than the model's usual one: cbm, summaries or lstm for time series, mlp
-    for a table, conv or pretrained for images."""
+    """Another encoder than the model's usual one, such as lstm for time series, or pretrained for
+    images."""
     data: str | None = None
     """NAME, NAME:PATH or a prepared .npz, as in physionet2012:set-a.tar.gz. By default, a
     simulated cohort."""
@@ -26,7 +26,7 @@ class Flags:
     overwrite: bool = False
     """Replace a finished run in --out, once the new one is done."""
     allow_missing: bool = False
-    """Count a variable that the test data lacks as never measured."""
+    """Count a variable that the model has and the data lacks as never measured."""
     settings: Settings = field(default_factory=Settings)
     source: SourceOptions = field(default_factory=SourceOptions)
 

@@ -19,20 +19,26 @@ def command(python, tmp_path):
 def test_prepare_train_predict(command, small, tmp_path):
     clinzoo.save_data(small, tmp_path / "small.npz")
     assert "400 simulated cases" in command("prepare --data small.npz --out data.npz").stdout
-    done = command("train --model cbm --data data.npz --terms 6")
+    quick = "--terms 6 --epochs 1 --teacher-share 0 --no-use-validation"
+    done = command(f"train --model cbm --data data.npz {quick}")
     assert done.returncode == 0, done.stderr
     for part in ("Test AUROC", "95% interval", "over the last", "runs/001-cbm", "simulated data"):
         assert part in done.stdout
     progress = (
         "Selecting",
+        "Tuning",
         "Scoring",
         "Saving",
         "Warning: The test split",
+        "Warning: data.npz: the answer is doubtful",
     )
     assert [line for line in done.stderr.splitlines() if not line.startswith(progress)] == []
 
     done = command("predict runs/001-cbm --data data.npz --out risks.csv")
-    assert done.stderr == "Predicting 400 cases\n"
+    assert [line for line in done.stderr.splitlines() if "doubtful" not in line] == [
+        "Predicting 400 cases"
+    ]
+    assert "The risk is that of the positive class, “1”" in done.stdout
     expected = clinzoo.load_run(tmp_path / "runs/001-cbm").predictions
     risks = pd.read_csv(tmp_path / "risks.csv", index_col="id").loc[expected["id"], "risk"]
     np.testing.assert_allclose(risks, expected["risk"], atol=1e-5)
@@ -52,13 +58,18 @@ def test_prepare_train_predict(command, small, tmp_path):
         ("train --model cbm --out run", "--overwrite"),
         ("train --model cbm --out one.npz/run", "Check the path"),
         ("predict empty --data one.npz --out a.csv", "is not a run"),
-        ("predict run --data renamed.npz --out a.csv", "lacks 'dbp'"),
+        ("predict run --data renamed.npz --out a.csv", "lacks 'urine'"),
         ("predict run --data one.npz --out one.npz", "--overwrite"),
         ("train --model cbm --forbid urin", "Did you mean 'urine'"),
         ("train --model cbm --recipe paper --raises-risk age", "cannot be used with the recipe"),
+        ("train --data one.npz", "Name a model with --model"),
+        ("train --model lstm --init-from run", "is a run of --model cbm"),
+        ("train --init-from run --concepts 2", "--concepts would change the model"),
+        ("train --init-from empty", "is not a run"),
+        ("train --init-from run --out run --overwrite", "stays as it is"),
         ("explain run --case nobody --data one.npz", "no case 'nobody'"),
         ("edit run --concepts cut.tar.gz --out run/new", "stays as it is"),
-        ("evaluate run --data renamed.npz", "lacks 'dbp'"),
+        ("evaluate run --data renamed.npz", "lacks 'urine'"),
         ("sweep --model cbm --search term=1,2", "Did you mean 'terms'"),
         ("sweep --model cbm --folds 1", "at least 2"),
         ("prepare --data simulated-icu --out a.csv", "must end in .npz"),
@@ -73,7 +84,8 @@ def test_bad_input_ends_with_one_message(
     clinzoo.save_data(small.take(small.label == 0), tmp_path / "one.npz")
     clinzoo.save_data(small.take(slice(0)), tmp_path / "none.npz")
     clinzoo.save_data(
-        replace(small, variables=["x", *small.variables[1:]]), tmp_path / "renamed.npz"
+        replace(small, variables=["x" if name == "urine" else name for name in small.variables]),
+        tmp_path / "renamed.npz",
     )
     before = set(tmp_path.iterdir())
     with pytest.raises(SystemExit) as ended:
@@ -85,25 +97,43 @@ def test_bad_input_ends_with_one_message(
     assert set(tmp_path.iterdir()) == before
 
 
-@pytest.mark.parametrize(
-    ("line", "code"),
-    [
-        *((f"{name} --help", 0) for name in COMMANDS),
-        ("train --model cbm --epoks 3", 2),
-        ("train --model nonesuch", 2),
-        ("prepare --data simulated-icu --out a.npz", 0),
-    ],
-)
-def test_quick_answers_import_no_tensorflow(python, tmp_path, line, code):
-    script = "from clinzoo.scripts.main import main; main()"
-    done = python("-X", "importtime", "-c", script, *line.split(), cwd=tmp_path)
-    assert done.returncode == code
-    assert "tyro" in done.stderr
-    assert "tensorflow" not in done.stderr and "keras" not in done.stderr
+def test_quick_answers_import_no_tensorflow(python, tmp_path):
+    codes = {f"{name} --help": 0 for name in COMMANDS} | {
+        "train --model cbm --epoks 3": 2,
+        "train --model nonesuch": 2,
+        "prepare --data simulated-icu --out a.npz": 0,
+    }
+    script = f"""
+import sys
+from clinzoo.scripts.main import main
+for line, code in {codes}.items():
+    sys.argv[1:] = line.split()
+    try:
+        sys.exit(main())
+    except SystemExit as ended:
+        assert (ended.code or 0) == code, line
+    assert not {{"tensorflow", "keras"}} & sys.modules.keys(), line
+"""
+    done = python("-c", script, cwd=tmp_path)
+    assert done.returncode == 0 and (tmp_path / "a.npz").exists(), done.stderr
 
 
-def test_the_benchmark_compares_with_lightgbm(command, small, tmp_path):
-    clinzoo.save_data(small, tmp_path / "data.npz")
-    done = command("benchmark --data data.npz --models cbm --terms 4 --repeats 2 --workers 0")
-    shown = [line.split()[0] for line in done.stdout.splitlines() if "±" in line]
-    assert shown == ["lightgbm", "cbm"], done.stderr
+def test_the_benchmark_compares_with_lightgbm(command_here, capsys, small, tmp_path):
+    clinzoo.save_data(
+        replace(small, series=small.series[..., :4], variables=small.variables[:4]),
+        tmp_path / "data.npz",
+    )
+    quick = "--terms 4 --teacher-share 0 --tune-epochs 0 --repeats 2 --workers 0"
+    command_here(*f"benchmark --data data.npz --models cbm {quick}".split())
+    shown = [line.split()[0] for line in capsys.readouterr().out.splitlines() if "±" in line]
+    assert shown == ["lightgbm", "cbm"]
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_help_is_grouped_and_shows_no_default_of_none(command_here, capsys, name):
+    with pytest.raises(SystemExit):
+        command_here(name, "--help")
+    text = " ".join(capsys.readouterr().out.replace("│", " ").split())
+    assert "None)" not in text
+    for group in ("term-model", "neural-network", "deferral"):
+        assert (f"{group} options" in text) == (name in ("train", "sweep", "benchmark"))

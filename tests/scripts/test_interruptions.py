@@ -6,18 +6,25 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import clinzoo
-from clinzoo.training.checkpoint import Checkpoint
+from clinzoo.inputs import apply
+from clinzoo.recipes.checkpoint import Checkpoint
+from clinzoo.training.plan import make_plan
 
 TRAIN = [sys.executable, Path(__file__).parents[2] / "scripts/train.py", "--model", "classifier"]
 
+pytestmark = pytest.mark.usefixtures("without_saved_models")
+
 
 def test_a_killed_run_resumes_and_ends_like_a_whole_one(tmp_path, monkeypatch, caplog):
-    line = [*TRAIN, "--learning-rate", "0.001", "--epochs", "30", "--patience", "30"]
+    line = [*TRAIN, "--learning-rate", "0.001", "--epochs", "8"]
     with subprocess.Popen(line, cwd=tmp_path, stderr=subprocess.DEVNULL) as process:
         while process.poll() is None and not list(tmp_path.glob("runs/*/checkpoints/c*.npz")):
             time.sleep(0.02)
@@ -28,36 +35,42 @@ def test_a_killed_run_resumes_and_ends_like_a_whole_one(tmp_path, monkeypatch, c
 
     monkeypatch.chdir(tmp_path)
     caplog.set_level("INFO", "clinzoo")
-    resumed, whole = (
-        clinzoo.train("classifier", learning_rate=0.001, epochs=30, patience=30) for _ in range(2)
-    )
+    resumed, whole = (clinzoo.train("classifier", learning_rate=0.001, epochs=8) for _ in range(2))
     assert caplog.text.count("Resuming classifier after epoch") == 1
     assert sorted(p.name for p in (tmp_path / "runs").iterdir()) == [
         "001-classifier",
         "002-classifier",
     ]
-    assert resumed.table("history")["epoch"].tolist() == list(range(1, 31))
-    assert resumed.metrics["test"]["auroc"] == pytest.approx(
-        whole.metrics["test"]["auroc"], abs=0.005
-    )
+    assert resumed.table("history")["epoch"].tolist() == list(range(1, 9))
+    pd.testing.assert_frame_equal(resumed.predictions, whole.predictions, check_exact=True)
+    pd.testing.assert_frame_equal(resumed.table("history"), whole.table("history"))
 
 
-def test_ctrl_c_keeps_the_finished_epochs(small, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("model", "own"), [("lstm", {"units": 2}), ("logistic", {"terms": 3, "anneal_epochs": 1})]
+)
+def test_ctrl_c_keeps_the_finished_epochs(small, eagerly, tmp_path, monkeypatch, model, own):
     def interrupted(self, epoch, logs):
         if epoch == 2:
             raise KeyboardInterrupt
         real(self, epoch, logs)
 
-    real, settings = Checkpoint.on_epoch_end, {"out": tmp_path / "run", "epochs": 3, "units": 2}
+    cohort = small.take(slice(60))
+    cohort = replace(cohort, series=cohort.series[:, -3:, :3], variables=cohort.variables[:3])
+    real, settings = Checkpoint.on_epoch_end, {"epochs": 3, **own}
+    plan = make_plan(model, None, cohort, None, False, settings)
+    whole = apply(plan.job().fit().model, plan.splits.test)["risk"]
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Checkpoint, "on_epoch_end", interrupted)
-        clinzoo.train("lstm", small, **settings)
+        clinzoo.train(model, cohort, out=tmp_path / "run", **settings)
     seen = []
     monkeypatch.setattr(
         Checkpoint, "on_epoch_end", lambda c, e, logs: (seen.append(e), real(c, e, logs))
     )
-    assert len(clinzoo.train("lstm", small, **settings).table("history")) == 3
+    resumed = clinzoo.train(model, cohort, out=tmp_path / "run", **settings)
+    assert len(resumed.table("history")) == 3
     assert seen == [2]
+    np.testing.assert_array_equal(resumed.predictions["risk"].to_numpy(np.float32), whole)
 
 
 def test_a_full_disk_ends_with_one_message(tmp_path):

@@ -6,14 +6,14 @@ from pathlib import Path
 import duckdb
 import pandas as pd
 
-from clinzoo.benchmarks.isolation import in_process
-from clinzoo.datasets.errors import InputError
 from clinzoo.datasets.icu.items import Items
-from clinzoo.datasets.progress import log, stage
 from clinzoo.datasets.reading.folders import find_file
 from clinzoo.datasets.reading.rows import literal_path
 from clinzoo.datasets.registry import Source, load_data
-from clinzoo.studies.setup import Setup
+from clinzoo.runtime.errors import InputError
+from clinzoo.runtime.progress import log, stage
+from clinzoo.scripts.benchmarks.isolation import in_process
+from clinzoo.scripts.benchmarks.setup import Setup
 from clinzoo.studies.spread import with_spread
 
 # Each table of events, with the columns of its owner, time and value.

@@ -3,9 +3,9 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from clinzoo.datasets.errors import InputError
 from clinzoo.report.style import BLUE, RED, panels
-from clinzoo.studies.setup import Setup
+from clinzoo.runtime.errors import InputError
+from clinzoo.scripts.benchmarks.setup import Setup
 from clinzoo.studies.spread import with_spread
 
 COSTS = {"defer": (0, 0.03, 0.06, 0.1, 0.2), "reject": (0.25, 0.3, 0.35, 0.4, 0.45)}

@@ -1,16 +1,16 @@
 """DUP beside UVC, and UVC's bias beside its formula."""
 
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from clinzoo.datasets.cohort import Cohort
 from clinzoo.datasets.sources.gaussians import Mixture
-from clinzoo.studies.setup import Setup
+from clinzoo.scripts.benchmarks.setup import Setup
+from clinzoo.settings.heads import OpinionSettings
 from clinzoo.studies.spread import with_spread
 from clinzoo.studies.trial import Trial
-from clinzoo.training.plan import read_data
+from clinzoo.training.request import read_data
 
 
 def opinions(setup: Setup) -> pd.DataFrame:
@@ -19,9 +19,10 @@ def opinions(setup: Setup) -> pd.DataFrame:
     "gap" is to the method's oracle in the same draw, and "caught" is at 20 % second opinions.
     """
     settings, trials = setup.settings, []
+    opinion = settings.of(OpinionSettings)
     variants: dict[str, Any] = {
-        "uvc": settings.variant.replace("r", "") or "e2e",
-        "dup": settings.variant,
+        "uvc": opinion.variant.replace("r", "") or "e2e",
+        "dup": opinion.variant,
     }
     for seed in range(settings.seed, settings.seed + setup.repeats):
         data, test = read_data(
@@ -29,21 +30,13 @@ def opinions(setup: Setup) -> pd.DataFrame:
         )
         for stored, _ in setup.study.splits(data, test, seed, 1, setup.folds):
             for model, variant in variants.items():
-                formula = _formula(data, settings.measure) if model == "uvc" else None
-                own, task = (
-                    replace(settings, seed=seed, variant=variant),
-                    "studies.scoring:scored_in_full",
+                formula = _formula(data, opinion.measure) if model == "uvc" else None
+                own, labels = (
+                    settings.but(seed=seed, variant=variant),
+                    {"model": model, "formula": formula},
                 )
-                trials.append(
-                    Trial(
-                        stored,
-                        model,
-                        own,
-                        setup.encoder,
-                        task,
-                        {"model": model, "formula": formula},
-                    )
-                )
+                task = "studies.scoring:scored_in_full"
+                trials.append(Trial(stored, model, own, setup.encoder, task, labels))
     rows = []
     for result in setup.run(trials):
         figures = result["test"]

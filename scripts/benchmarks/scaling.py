@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from clinzoo.benchmarks.isolation import in_process, peak_gigabytes
+from clinzoo.architecture import Architecture
 from clinzoo.datasets.sources.simulated_icu import simulate
-from clinzoo.datasets.startup import import_tensorflow
-from clinzoo.registry import Architecture
+from clinzoo.runtime.startup import import_tensorflow
+from clinzoo.scripts.benchmarks.isolation import in_process, peak_gigabytes
+from clinzoo.scripts.benchmarks.setup import Setup
 from clinzoo.settings import Settings
-from clinzoo.studies.setup import Setup
 from clinzoo.studies.spread import with_spread
 from clinzoo.training.plan import plan_for
 
@@ -23,7 +23,7 @@ def scaling(setup: Setup) -> pd.DataFrame:
     """Uses simulated cohorts. Memory is the peak, less what the imports take."""
     rows = []
     for repeat in range(setup.repeats):
-        settings = replace(setup.settings, seed=setup.settings.seed + repeat)
+        settings = setup.settings.but(seed=setup.settings.seed + repeat)
         found = {name: in_process(_fit, *times, settings)[0] for name, times in _SHAPES.items()}
         rows += [(name, *own, *np.divide(own, found["base"])) for name, own in found.items()]
     digits = {"seconds": 1, "GB": 2, "time ratio": 1, "memory ratio": 1}
@@ -32,7 +32,7 @@ def scaling(setup: Setup) -> pd.DataFrame:
 
 def _fit(stays: int, steps: int, variables: int, settings: Settings) -> tuple[float, float]:
     import_tensorflow()
-    from clinzoo.training.fitting import fit
+    import clinzoo.recipes.search  # noqa: F401  (so that its memory counts as an import's)
 
     before = peak_gigabytes()
     cohort = simulate(_STAYS * stays, 0)
@@ -48,5 +48,5 @@ def _fit(stays: int, steps: int, variables: int, settings: Settings) -> tuple[fl
     del draws
     plan = plan_for(Architecture.choose("cbm", None, cohort), settings, cohort, None)
     start = time.perf_counter()
-    fit(plan)
+    plan.job().fit()
     return time.perf_counter() - start, peak_gigabytes() - before

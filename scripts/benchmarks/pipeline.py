@@ -2,21 +2,17 @@
 
 import time
 
-import keras
 import numpy as np
 import pandas as pd
 
-from clinzoo.benchmarks.isolation import in_process
 from clinzoo.datasets.cohort import Cohort
-from clinzoo.datasets.errors import InputError
 from clinzoo.datasets.images import Images
-from clinzoo.datasets.pipeline import batches
 from clinzoo.datasets.registry import load_data
-from clinzoo.datasets.schema import Schema
-from clinzoo.encoders.conv import Conv
-from clinzoo.registry import Architecture
-from clinzoo.settings import Settings
-from clinzoo.studies.setup import Setup
+from clinzoo.models import build_model
+from clinzoo.runtime.errors import InputError
+from clinzoo.scripts.benchmarks.isolation import in_process
+from clinzoo.scripts.benchmarks.setup import Setup
+from clinzoo.settings.networks import ConvSettings
 from clinzoo.studies.spread import with_spread
 
 _TIMED_STEPS = 50
@@ -38,14 +34,8 @@ def _measure(source: str, copies: int, repeats: int) -> list[tuple[float, ...]]:
     images = Images(image for _ in range(copies) for image in given)
     numbers = np.arange(len(images))
     cohort = Cohort(ids=numbers.astype(str), images=images, label=numbers.astype(np.float32) % 2)
-    settings = Architecture.choose("classifier", "conv", cohort).completed(Settings())
-    encoder = Conv(Schema.of(cohort), settings)
-    encoder.build(cohort)
-    risk = keras.layers.Dense(1, "sigmoid")(encoder.network.output["encoding"])
-    model = keras.Model(encoder.network.input, {"label": risk})
-    model.compile("adam", {"label": "binary_crossentropy"})
-    assert settings.batch_size
-    data = batches(cohort.inputs, {"label": cohort.label}, settings.batch_size, seed=0)
+    model, settings = build_model("classifier", cohort, encoder="conv"), ConvSettings()
+    data = cohort.dataset(settings.batch_size, shuffle=True, seed=0)
     in_memory = data.take(1).cache().repeat(_TIMED_STEPS)
     model.fit(in_memory, shuffle=False, verbose=0)
     rates = []

@@ -1,51 +1,67 @@
 """The task behind the paper's experiments: fit by gradient, then take the model apart."""
 
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 
-from clinzoo.concepts.calculator import Calculator
-from clinzoo.concepts.sparse import Floats, TermModel
-from clinzoo.encoders.cbm import Cbm
-from clinzoo.encoders.windowed import Windowed
+from clinzoo.concepts.sparse import Floats, SparseModel
 from clinzoo.evaluation.metrics import auroc
-from clinzoo.layers.tensor import Tensor
+from clinzoo.models.building import built
+from clinzoo.recipes.gradient import DenseFit, fit_dense
 from clinzoo.studies.trial import Result, Trial
-from clinzoo.training.fitting import fit
+from clinzoo.training.plan import Plan
 
 _PROFILE = 100
 _SWAPPED_TERMS = 8
 
 
-class _WithIdleConcept(Cbm):
-    """Its last concept has no terms, and so holds no information."""
-
-    def encode(self, features: Tensor) -> dict[str, Tensor]:
-        outputs = super().encode(features)
-        self.bottleneck.set_active(
-            np.broadcast_to(np.arange(self.bottleneck.concepts)[::-1], self.bottleneck.kernel.shape)
-        )
-        return outputs
-
-
 def with_idle_concept(trial: Trial) -> Result:
-    return dissected(trial, _WithIdleConcept)
+    """The same, where the last concept has no terms and so holds no information."""
+    return dissected(trial, has_idle_concept=True)
 
 
-def dissected(trial: Trial, kind: type[Windowed] | None = None) -> Result:
+def without_aids(trial: Trial) -> Result:
+    """Returns a row for each way to select. Its gap is to the first, which has neither aid."""
+    plan = trial.plan()
+    fit, test = _dense_fit(plan), plan.splits.test
+    features = fit.calculator.values(fit.features.table, test)
+    rows: list[tuple[bool, bool, float, float, int]] = []
+    for steadies, fills in product((False, True), repeat=2):
+        objective = replace(fit.problem.objective, steadies_concepts=steadies)
+        problem = replace(fit.problem, objective=objective, fills_concepts=fills)
+        model = replace(fit, problem=problem).path(plan.settings.selection)[-1]
+        score = float(auroc(test.label, model.logits(features)))
+        first = rows[0][2] if rows else score
+        rows.append((steadies, fills, score, score - first, int(model.kernel.any(axis=0).sum())))
+    return {"rows": rows}
+
+
+def _dense_fit(plan: Plan, has_idle_concept: bool = False) -> DenseFit:
+    model = built(plan.architecture, plan.settings, plan.splits.train)
+    if has_idle_concept:
+        bottleneck = model.get_layer("concepts")
+        active = np.ones(bottleneck.kernel.shape, bool)
+        active[:, -1] = False
+        bottleneck.set_active(active)
+    return fit_dense(plan.job(), model)
+
+
+def dissected(trial: Trial, has_idle_concept: bool = False) -> Result:
     """Returns figures of the dense model, and of the terms that each method selects from it."""
     plan = trial.plan()
-    encoder = fit(plan, encoder=kind(plan.schema, plan.settings) if kind else None).encoder
-    assert isinstance(encoder, Windowed)
-    problem, test, validation = encoder.problem, plan.splits.test, plan.splits.validation
-    calculator = Calculator(plan.schema, plan.splits.train, bool(plan.settings.log_scales))
-    features, held_out = (calculator.values(encoder.candidates, c) for c in (test, validation))
-    dense, paths = problem.dense, encoder.paths
+    fit, test, validation = (
+        _dense_fit(plan, has_idle_concept),
+        plan.splits.test,
+        plan.splits.validation,
+    )
+    features, held_out = (fit.calculator.values(fit.features.table, c) for c in (test, validation))
+    problem, dense = fit.problem, fit.problem.dense
+    paths = {name: fit.path(name) for name in dict.fromkeys([plan.settings.selection, "weight"])}
 
-    def tested(model: TermModel) -> float:
+    def tested(model: SparseModel) -> float:
         return float(auroc(test.label, model.logits(features)))
 
     chosen = next(iter(paths.values()))
@@ -69,7 +85,7 @@ def dissected(trial: Trial, kind: type[Windowed] | None = None) -> Result:
     }
 
 
-def _swaps(model: TermModel, way: str) -> list[TermModel]:
+def _swaps(model: SparseModel, way: str) -> list[SparseModel]:
     """For each two concepts, exchanges their heaviest features alone, or with their weights."""
     found, heaviest = [], np.abs(model.kernel).argmax(axis=0)
     for j, k in combinations(np.flatnonzero(model.kernel.any(axis=0)), 2):

@@ -9,28 +9,38 @@ import numpy as np
 import pandas as pd
 
 from clinzoo.concepts.distinctness import overlap
-from clinzoo.datasets.errors import unknown
-from clinzoo.studies.setup import Setup
+from clinzoo.registry import MODELS
+from clinzoo.runtime.errors import unknown
+from clinzoo.scripts.benchmarks.setup import Setup
+from clinzoo.settings.terms import LEARNED_GROUPING, WITHOUT_RULES
 from clinzoo.studies.spread import with_spread
 from clinzoo.studies.trial import Result, Trial
 
 # Each contender's model, and how its trials differ from that model's usual ones.
 _CONTENDERS: dict[str, tuple[str, dict[str, Any]]] = {
-    "lightgbm": ("logistic", {"task": "benchmarks.peers:lightgbm"}),
-    "ebm": ("logistic", {"task": "benchmarks.peers:ebm"}),
-    "ebm-14": ("logistic", {"task": "benchmarks.peers:ebm_in_full"}),
-    "cbm": ("cbm", {}),
+    "lightgbm": ("logistic", {"task": "scripts.benchmarks.peers:lightgbm"}),
+    "ebm": ("logistic", {"task": "scripts.benchmarks.peers:ebm"}),
+    "ebm-14": ("logistic", {"task": "scripts.benchmarks.peers:ebm_in_full"}),
+    "ebm-usual": ("logistic", {"task": "scripts.benchmarks.peers:ebm_as_usual"}),
+    "fasterrisk": ("score", {"task": "scripts.benchmarks.peers:fasterrisk"}),
+    "fasterrisk-bands": ("score", {"task": "scripts.benchmarks.peers:fasterrisk_with_bands"}),
+    "unruled": ("cbm", {**WITHOUT_RULES, "gradual_thresholds": True}),
+    "learned": ("cbm", {"grouping": LEARNED_GROUPING}),
     "gradient": ("cbm", {"recipe": "gradient"}),
     "paper": ("cbm", {"recipe": "paper"}),
-    "logistic": ("logistic", {}),
-    "lstm": ("lstm", {}),
+    "untuned": ("cbm", {"tune_epochs": 0}),
+    **{name: (name, {}) for name, model in MODELS.items() if model.encoder},
 }
 _WITHOUT: dict[str, dict[str, Any]] = {
     "the default": {},
     "no teacher": {"teacher_share": 0},
     "no log scales": {"log_scales": False},
     "no class weights": {"class_weights": False},
-    "no gradual thresholds": {"gradual_thresholds": False},
+    "no plausibility": {"plausible": False},
+    "no plain terms": {"plain_terms": False},
+    "no parsimony": {"parsimony": False},
+    "no limit on habits": {"max_habit_share": 1},
+    "no tuning by gradient": {"tune_epochs": 0},
     "no retuning": {"swap_rounds": 1},
     "no retuning or swaps": {"swap_rounds": 0},
     "no second search": {"use_validation": False},
@@ -54,6 +64,18 @@ def sizes(setup: Setup) -> pd.DataFrame:
     return _compared(setup.run(_trials(setup, "lightgbm"), *smaller))
 
 
+def card_sizes(setup: Setup) -> pd.DataFrame:
+    """Returns the same for points cards of 3 to 20 lines. The gap is to that of 10."""
+    sizes = (10, 3, 5, 7, 15, 20)
+    return _compared(setup.run(*(_trials(setup, "score", f"{n} lines", terms=n) for n in sizes)))
+
+
+def cards(setup: Setup) -> pd.DataFrame:
+    """Returns the same for the points card and the `--models`, with the gap to the card."""
+    names = dict.fromkeys(["score", *(name.lower() for name in setup.models)])
+    return _compared(setup.run(*(_trials(setup, name) for name in names)))
+
+
 def ablation(setup: Setup) -> pd.DataFrame:
     """Returns the same for the default without each ingredient. The gap is to the default."""
     variants = [_trials(setup, "cbm", name, **changes) for name, changes in _WITHOUT.items()]
@@ -70,6 +92,7 @@ def fit_time(setup: Setup) -> pd.DataFrame:
     results = setup.run(
         *([replace(t, task=whole) if t.task == Trial.task else t for t in ts] for ts in trials)
     )
+    # A peer's time is that of its last fit alone, without its search or its features.
     table = pd.DataFrame(results)[["model", "split", "seconds"]]
     for peer in (name for name in _named(setup) if "task" in _CONTENDERS[name][1]):
         theirs = table[table["model"] == peer].set_index("split")["seconds"]
@@ -78,7 +101,7 @@ def fit_time(setup: Setup) -> pd.DataFrame:
 
 
 def travel(setup: Setup) -> pd.DataFrame:
-    """Trains on all levels of `--site` but one, and tests on that, with and without habits."""
+    """Trains on all levels of `--site` but one, and tests on that."""
     data, _ = setup.cohorts
     if setup.site not in data.categories:
         raise unknown("--site", setup.site, data.categories)
@@ -86,16 +109,15 @@ def travel(setup: Setup) -> pd.DataFrame:
         data.static[:, list(data.static_names).index(setup.site)],
         setup.study.store(data),
     )
-    forbid, trials = (*setup.settings.forbid, setup.site), []
+    forbid, trials = (*(setup.settings.forbid or ()), setup.site), []
     for level, code in data.categories[setup.site].items():
         part = setup.study.part(
             stored, np.flatnonzero(codes != code), np.flatnonzero(codes == code)
         )
-        for name, habits in (("lightgbm", True), ("cbm", True), ("cbm", False)):
-            label = f"{level}: {name}{'' if habits else ', no habits'}"
-            for trial in _trials(setup, name, label, forbid=forbid, habits=habits):
-                split = level, trial.labels["split"]
-                trials.append(replace(trial, stored=part, labels={"model": label, "split": split}))
+        for name in _named(setup):
+            for trial in _trials(setup, name, f"{level}: {name}", forbid=forbid):
+                labels = {**trial.labels, "split": (level, trial.labels["split"])}
+                trials.append(replace(trial, stored=part, labels=labels))
     return _compared(setup.run(trials))[["model", "AUROC", "gap", "slope", "habit share"]]
 
 
@@ -117,6 +139,8 @@ def _compared(results: Sequence[Result]) -> pd.DataFrame:
         {
             "model": result["model"],
             "AUROC": result["test"]["auroc"],
+            "terms": result.get("terms"),
+            "seconds": result["seconds"],
             "slope": result["test"]["calibration_slope"],
             "correlation": result["test"].get("concept_correlation"),
             "least share": min(result["test"].get("concept_shares", {}).values(), default=None),
@@ -126,7 +150,8 @@ def _compared(results: Sequence[Result]) -> pd.DataFrame:
     )
     first = table["AUROC"].groupby([str(result["split"]) for result in results]).transform("first")
     table.insert(2, "gap", table["AUROC"] - first)
-    shown = with_spread(table, dict.fromkeys(table.columns[1:], 2) | {"AUROC": 3, "gap": 4})
+    digits = {"AUROC": 3, "gap": 4, "terms": 0, "seconds": 0}
+    shown = with_spread(table, dict.fromkeys(table.columns[1:], 2) | digits)
 
     def mean_overlap(model: str) -> str:
         fits = [

@@ -2,7 +2,7 @@
 
 import tempfile
 import time
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -10,9 +10,9 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 
-from clinzoo.benchmarks.isolation import in_process
+from clinzoo.scripts.benchmarks.isolation import in_process
+from clinzoo.scripts.benchmarks.setup import Setup
 from clinzoo.settings import Settings, Workers
-from clinzoo.studies.setup import Setup
 from clinzoo.studies.spread import with_spread
 from clinzoo.studies.study import open_study
 from clinzoo.studies.trial import Trial
@@ -42,8 +42,8 @@ def report_time(setup: Setup) -> pd.DataFrame:
 def _train(
     data: str, test_data: str | None, options: dict[str, Any], settings: Settings
 ) -> tuple[float, float]:
-    from clinzoo.runs import writing
-    from clinzoo.training.study import train
+    from clinzoo.training import writing
+    from clinzoo.training.train import train
 
     render, spent = writing.make_report, []
 
@@ -74,7 +74,7 @@ def workers(setup: Setup) -> pd.DataFrame:
                 open_study(Path(folder), "workers", {}, Workers(workers=count)) as study,
             ):
                 stored = study.store(*setup.cohorts)
-                seeded = [replace(setup.settings, seed=seed) for seed in range(_TRIALS)]
+                seeded = [setup.settings.but(seed=seed) for seed in range(_TRIALS)]
                 results = study.run([Trial(stored, "classifier", s, setup.encoder) for s in seeded])
             seconds = time.perf_counter() - start
             if count == 1:

@@ -1,4 +1,4 @@
-"""The time of a training step at the paper's shape, beside a plain eager implementation."""
+"""The time of a training step at the paper's shape, beside a plain implementation."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -11,40 +11,35 @@ import tensorflow as tf
 
 from clinzoo.datasets.cohort import Cohort
 from clinzoo.datasets.sources.simulated_icu import simulate
-from clinzoo.encoders.cbm import Cbm
-from clinzoo.heads.risk import Risk
-from clinzoo.registry import Architecture
-from clinzoo.studies.setup import Setup
+from clinzoo.models import build_model
+from clinzoo.scripts.benchmarks.setup import Setup
 from clinzoo.studies.spread import with_spread
-from clinzoo.training.descent import Descent
-from clinzoo.training.fitting import join
-from clinzoo.training.plan import plan_for
 
 _STAYS, _STEPS, _BATCH = 12_441, 6, 256
 
 
 def step_time(setup: Setup) -> pd.DataFrame:
-    """Times epochs of both in turn on simulated stays, after one epoch that compiles."""
+    """Times epochs of each in turn on simulated stays, after one epoch that compiles."""
     cohort = simulate(_STAYS, 0)
     cohort = replace(cohort, series=cohort.series[:, -_STEPS:])
-    settings = replace(setup.settings, recipe="paper", batch_size=_BATCH)
-    plan = plan_for(Architecture.choose("cbm", None, cohort), settings, cohort, None)
-    encoder, head = Cbm(plan.schema, plan.settings), Risk(plan.schema, plan.settings)
-    encoder.build(cohort)
-    descent = Descent(join(encoder, head, cohort), encoder, head, cohort, cohort.take(slice(9)))
-    batches = descent.batches(seed=0)
+    model = build_model("cbm", cohort, recipe="paper", seed=setup.settings.seed)
+    batches = cohort.dataset(_BATCH, shuffle=True, seed=0)
     epochs = {
-        "eager, summary by summary": _eager_epoch(cohort),
-        "clinzoo": lambda: descent.learner.fit(batches, shuffle=False, verbose=0),
+        "eager, summary by summary": _plain_epoch(cohort, compiled=False),
+        "the same in tf.function": _plain_epoch(cohort, compiled=True),
+        "clinzoo": lambda: model.fit(batches, shuffle=False, verbose=0),
     }
     rows = []
     for _ in range(setup.repeats + 1):
         times = {
             name: _milliseconds(epoch) / np.ceil(_STAYS / _BATCH) for name, epoch in epochs.items()
         }
-        rows += [(name, own, next(iter(times.values())) / own) for name, own in times.items()]
-    digits = {"ms a step": 2, "speed-up": 1}
-    return with_spread(pd.DataFrame(rows[2:], columns=["implementation", *digits]), digits)
+        eager, compiled, _ = times.values()
+        rows += [(name, own, eager / own, compiled / own) for name, own in times.items()]
+    digits = {"ms a step": 2, "speed-up over eager": 1, "over tf.function": 2}
+    return with_spread(
+        pd.DataFrame(rows[len(epochs) :], columns=["implementation", *digits]), digits
+    )
 
 
 def _milliseconds(epoch: Callable[[], object]) -> float:
@@ -53,7 +48,7 @@ def _milliseconds(epoch: Callable[[], object]) -> float:
     return 1000 * (time.perf_counter() - start)
 
 
-def _eager_epoch(cohort: Cohort) -> Callable[[], None]:
+def _plain_epoch(cohort: Cohort, compiled: bool) -> Callable[[], None]:
     """The same model, written straight from the formulas, on values that are already scaled."""
 
     def scaled(array: np.ndarray) -> np.ndarray:
@@ -68,18 +63,22 @@ def _eager_epoch(cohort: Cohort) -> Callable[[], None]:
     concepts, head = keras.layers.Dense(4, "sigmoid"), keras.layers.Dense(1)
     optimizer = keras.optimizers.Adam(5e-3)
 
+    def step(x: tf.Tensor, m: tf.Tensor, static: tf.Tensor, label: tf.Tensor) -> None:
+        with tf.GradientTape() as tape:
+            features = tf.concat([*_summaries(x, m, lengths, levels), static], axis=1)
+            logits = head(concepts(features))[:, 0]
+            directions = tf.math.l2_normalize(concepts.kernel, axis=0)
+            cosines = tf.matmul(directions, directions, transpose_a=True) - tf.eye(4)
+            loss = tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(label, logits))
+            loss += 1e-3 * tf.norm(concepts.kernel, 1) + 1e-2 * tf.norm(cosines, 1)
+        weights = [*lengths, *levels, *concepts.weights, *head.weights]
+        optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights, strict=True))
+
+    run_step = tf.function(step) if compiled else step
+
     def epoch() -> None:
         for start in range(0, len(cohort), _BATCH):
-            x, m, static, label = (tensor[start : start + _BATCH] for tensor in data)
-            with tf.GradientTape() as tape:
-                features = tf.concat([*_summaries(x, m, lengths, levels), static], axis=1)
-                logits = head(concepts(features))[:, 0]
-                directions = tf.math.l2_normalize(concepts.kernel, axis=0)
-                cosines = tf.matmul(directions, directions, transpose_a=True) - tf.eye(4)
-                loss = tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(label, logits))
-                loss += 1e-3 * tf.norm(concepts.kernel, 1) + 1e-2 * tf.norm(cosines, 1)
-            weights = [*lengths, *levels, *concepts.weights, *head.weights]
-            optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights, strict=True))
+            run_step(*(tensor[start : start + _BATCH] for tensor in data))
 
     return epoch
 

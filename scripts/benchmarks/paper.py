@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from clinzoo.report.style import BLUE, COLORS, RED, panels
-from clinzoo.studies.setup import Setup
+from clinzoo.scripts.benchmarks.setup import Setup
+from clinzoo.settings.terms import ConceptSettings
 from clinzoo.studies.spread import with_spread
 from clinzoo.studies.trial import Result, Trial
 
@@ -120,10 +121,24 @@ def baselines(setup: Setup) -> pd.DataFrame:
     return with_spread(table.set_axis(["model", *digits], axis=1), digits)
 
 
+def departures(setup: Setup) -> pd.DataFrame:
+    """Selects from the same dense model with and without two aids that the paper does not have."""
+    setup.needs_series()
+    task = "scripts.benchmarks.dissection:without_aids"
+    results = setup.run(setup.trials("cbm", {}, task, recipe="paper"))
+    digits = {"AUROC": 3, "gap": 4, "concepts used": 1}
+    rows = [row for result in results for row in result["rows"]]
+    columns = ["prior and floor", "a term in each concept", *digits]
+    return with_spread(pd.DataFrame(rows, columns=columns), digits)
+
+
 def checks(setup: Setup) -> pd.DataFrame:
     """Runs the appendix's four checks."""
     usual = setup.run(_whole(setup, "cbm"))
-    task, more = "experiments.dissection:with_idle_concept", setup.settings.concepts + 1
+    task, more = (
+        "scripts.benchmarks.dissection:with_idle_concept",
+        setup.settings.of(ConceptSettings).concepts + 1,
+    )
     idle = setup.run(setup.trials("cbm", {}, task, recipe="paper", concepts=more, terms=1))
     eight = setup.run(_whole(setup, "cbm", concepts=8, terms=15))
     by_k = setup.run(*(_dense(setup, {"K": k}, concepts=k, l1=_L1[0]) for k in _CONCEPTS))
@@ -153,7 +168,7 @@ def _whole(
     setup: Setup, model: str, labels: dict[str, Any] | None = None, **changes: Any
 ) -> list[Trial]:
     setup.needs_series()
-    task = "experiments.dissection:dissected"
+    task = "scripts.benchmarks.dissection:dissected"
     return setup.trials(model, labels or {"model": model}, task, recipe="paper", **changes)
 
 

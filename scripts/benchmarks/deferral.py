@@ -6,8 +6,8 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
-from clinzoo.settings import Method
-from clinzoo.studies.setup import Setup
+from clinzoo.scripts.benchmarks.setup import Setup
+from clinzoo.settings.heads import Method
 from clinzoo.studies.spread import with_spread
 from clinzoo.studies.trial import Result, Trial
 
@@ -37,8 +37,10 @@ def methods(setup: Setup) -> pd.DataFrame:
 def fit_time(setup: Setup) -> pd.DataFrame:
     """Times `defer` and a plain classifier of as many weights, for the same epochs and batches."""
     setup.needs_table()
-    epochs = {"epochs": _TIMED_EPOCHS, "patience": _TIMED_EPOCHS}
-    results = setup.run(setup.trials("defer", {}, "benchmarks.deferral:both_timed", **epochs))
+    epochs = {"epochs": _TIMED_EPOCHS, "patience": _TIMED_EPOCHS, "check_folds": 0}
+    results = setup.run(
+        setup.trials("defer", {}, "scripts.benchmarks.deferral:both_timed", **epochs)
+    )
     rows = [
         (name, r[name], r[name] / r["plain Keras"])
         for r in results
@@ -51,11 +53,9 @@ def fit_time(setup: Setup) -> pd.DataFrame:
 def both_timed(trial: Trial) -> Result:
     import keras
 
-    from clinzoo.training.fitting import fit
-
     plan = trial.plan()
     start = time.perf_counter()
-    weights = sum(int(np.prod(w.shape)) for w in fit(plan).model.trainable_weights)
+    weights = sum(int(np.prod(w.shape)) for w in plan.job().fit().model.trainable_weights)
     middle = time.perf_counter()
     train, validation = (
         (np.nan_to_num(c.static), c.label) for c in (plan.splits.train, plan.splits.validation)

@@ -15,9 +15,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from clinzoo.datasets.cohort import Cohort
-from clinzoo.datasets.errors import InputError
 from clinzoo.datasets.splits import folds_of
-from clinzoo.studies.setup import Setup
+from clinzoo.runtime.errors import InputError
+from clinzoo.scripts.benchmarks.setup import Setup
 from clinzoo.studies.spread import with_spread
 from clinzoo.studies.trial import Result, Trial
 
@@ -33,7 +33,7 @@ def multi_or_mega(setup: Setup) -> pd.DataFrame:
     setup.needs_table()
     if len(setup.cohorts[0].static_names) < VIEWS:
         raise InputError(f"This experiment needs a table with at least {VIEWS} features.")
-    results = setup.run(setup.trials("classifier", {}, "experiments.multi_mega:one_deal"))
+    results = setup.run(setup.trials("classifier", {}, "scripts.benchmarks.multi_mega:one_deal"))
     rows = [row for result in results for row in result["rows"]]
     digits = {"accuracy": 3, "log-loss": 3}
     return with_spread(pd.DataFrame(rows, columns=["models", "way", *digits]), digits)

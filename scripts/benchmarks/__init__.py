@@ -1,0 +1,1 @@
+"""What scripts/benchmark.py runs: the manual's figures, and the sources' experiments."""

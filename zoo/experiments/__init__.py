@@ -1,1 +1,0 @@
-"""Experiments from the sources, each ending in a table or a figure."""
