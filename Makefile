@@ -17,7 +17,7 @@ test-jax: export JAX_DISABLE_MOST_OPTIMIZATIONS = 1
 test-jax: export XLA_FLAGS = --xla_cpu_use_fusion_emitters=false
 test-jax: install
 	KERAS_BACKEND=jax $(BIN)/python -m pytest -n 2 --dist loadfile \
-		tests/layers tests/released tests/zoo/test_registry.py $(ARGS)
+		tests/layers tests/released tests/zoo/test_registry.py tests/zoo/test_models.py $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -23,7 +23,7 @@ setup(
             for child in find_namespace_packages(folder, exclude=["*__pycache__*"])
         ),
     ],
-    package_data={"": ["py.typed", "*.csv", "*.html"]},
+    package_data={"": ["py.typed", "*.csv", "*.html", "*.js"]},
     # A strict editable install is a tree of links that mypy and editors can follow.
     options={"editable_wheel": {"mode": "strict"}},
 )

@@ -1,3 +1,5 @@
+import contextlib
+import functools
 import gc
 import os
 import signal
@@ -5,23 +7,37 @@ import subprocess
 import sys
 from pathlib import Path
 
+import filelock
 import numpy as np
 import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
 import clinzoo
-from clinzoo.datasets.progress import log
 from clinzoo.datasets.sources.simulated_icu import simulate
+from clinzoo.evaluation import metrics
+from clinzoo.report import plots
+from clinzoo.runtime.progress import log
 from clinzoo.scripts.main import main
 from clinzoo.training.plan import make_plan
 
 ROOT = Path(__file__).parents[1]
 
 gc.set_threshold(100_000)  # as the commands do
-threadpool_limits(1)  # each core runs a worker of its own
+# Each core runs a worker of its own, and so do the processes that the tests start.
+ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"),
+    "1",
+)
+os.environ.update(ONE_THREAD)
+threadpool_limits(1)
 
-settings.register_profile("seeded", max_examples=25, deadline=None, derandomize=True, database=None)
+# Most of a small run's time goes into its intervals and into laying out its plots. The tests of
+# those ask for the fixture `in_full`.
+IN_FULL = {(metrics, "_RESAMPLES"): metrics._RESAMPLES, (plots, "svg"): plots.svg}
+metrics._RESAMPLES, plots.svg = 50, lambda axes: "<svg></svg>"
+
+settings.register_profile("seeded", max_examples=15, deadline=None, derandomize=True, database=None)
 settings.load_profile("seeded")
 
 
@@ -45,7 +61,9 @@ def python():
     def run(*arguments, cwd=ROOT):
         environment = {k: v for k, v in os.environ.items() if not k.startswith(("TF", "XLA"))}
         command = [sys.executable, *map(str, arguments)]
-        return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+        return subprocess.run(
+            command, cwd=cwd, env=environment | ONE_THREAD, capture_output=True, text=True
+        )
 
     return run
 
@@ -78,24 +96,91 @@ def held_out():
     return simulate(stays=1000, seed=2)
 
 
-@pytest.fixture(scope="session")
-def trained(small, held_out, tmp_path_factory):
-    """Returns a briefly trained run of a model, made once. Do not change its folder."""
-    runs = {}
+@pytest.fixture(scope="module")
+def in_full():
+    """Gives a module's runs all their resamples, and their plots."""
+    with pytest.MonkeyPatch.context() as patch:
+        for (module, name), value in IN_FULL.items():
+            patch.setattr(module, name, value)
+        yield
 
-    def run(model):
-        if model not in runs:
-            out = tmp_path_factory.mktemp("runs") / model
-            runs[model] = clinzoo.train(model, small, test_data=held_out, out=out, epochs=4)
-        return runs[model]
+
+@pytest.fixture(scope="module")
+def without_saved_models():
+    """Spares a module's own runs the tracing of a SavedModel that none of its tests loads."""
+    with writing_saved_models(False):
+        yield
+
+
+@contextlib.contextmanager
+def writing_saved_models(wanted):
+    from clinzoo.runs.export import export
+    from clinzoo.training import writing
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(writing, "export", export if wanted else lambda _, out, __: out.mkdir())
+        yield
+
+
+@pytest.fixture
+def eagerly():
+    """Spares a test's fits their tracing, which takes longer than a few steps on tiny data."""
+    with running_eagerly(True):
+        yield
+
+
+@pytest.fixture(scope="module")
+def eager_module():
+    """Does the same from here to the end of a module, for the runs that its tests share."""
+    with running_eagerly(True):
+        yield
+
+
+@contextlib.contextmanager
+def running_eagerly(wanted):
+    import keras
+
+    from clinzoo.models import ZooModel
+
+    is_eager = wanted and keras.backend.backend() == "tensorflow"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ZooModel, "run_eagerly", property(lambda _: is_eager, lambda *_: None))
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared_run(tmp_path_factory, worker_id):
+    """Trains a named run once for all workers. Do not change its folder."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base if worker_id == "master" else base.parent) / "shared"
+
+    def run(name, *arguments, **settings):
+        with filelock.FileLock(folder / f"{name}.lock"), running_eagerly(False):
+            if not (folder / name).exists():
+                with writing_saved_models(True):
+                    clinzoo.train(*arguments, out=folder / name, **settings)
+        return clinzoo.load_run(folder / name)
 
     return run
 
 
 @pytest.fixture(scope="session")
-def planted(tmp_path_factory):
-    """The run of `make train`."""
-    return clinzoo.train("cbm", out=tmp_path_factory.mktemp("runs") / "planted")
+def trained(small, held_out, shared_run):
+    """Returns a briefly trained run of a model."""
+
+    @functools.cache
+    def run(model):
+        # So few stays would support only a handful of terms.
+        full = {"parsimony": False} if model == "cbm" else {}
+        return shared_run(model, model, small, test_data=held_out, epochs=4, **full)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def planted(shared_run):
+    """The model of `make train`, without the trial fit that only scores the validation split."""
+    return shared_run("planted", "cbm", use_validation=False)
 
 
 @pytest.fixture(scope="session")

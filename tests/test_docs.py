@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from clinzoo.datasets.errors import flag
 from clinzoo.datasets.options import SourceOptions
-from clinzoo.scripts.command import parse
+from clinzoo.datasets.sources import simulated_icu
+from clinzoo.runtime.errors import flag
+from clinzoo.scripts.flags import parse
 from clinzoo.scripts.main import COMMANDS
 from clinzoo.settings import Settings, Workers
 
@@ -22,9 +23,12 @@ EXAMPLES = [
 ]
 
 
-@pytest.mark.parametrize("pages", [("runs.md", "review.md"), ("layers.md",)], ids=" ".join)
+@pytest.mark.parametrize(
+    "pages", [("runs.md", "review.md"), ("layers.md", "models.md"), ("bedside.md",)], ids=" ".join
+)
 def test_the_python_examples_run(pages, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(simulated_icu, "load", lambda: simulated_icu.simulate(300, 0))
     text = "".join((ROOT / "docs" / page).read_text() for page in pages)
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
     assert "tf.Tensor" in capsys.readouterr().out
@@ -37,7 +41,8 @@ def test_flags_and_links_exist(page):
     flags |= {f"--no-{name[2:]}" for name in flags}
     ours = re.sub(r"(?m)^.*(dask |#SBATCH|tensorboard |srun ).*$", "", page.read_text())
     assert set(re.findall(r"--[a-z][a-z0-9-]*", ours)) <= flags | {"--help"}
-    for link, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+    prose = re.sub(r"(?s)```.*?```", "", page.read_text())
+    for link, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / link if link else page
         assert target.exists(), link
         if anchor:
@@ -55,5 +60,6 @@ def test_every_command_parses():
     ids=" ".join,
 )
 def test_the_commands_that_need_no_data_run(arguments, command_here, tmp_path):
-    command_here("train", *arguments)
+    quick = ["--epochs", "1", *["--check-folds", "0"] * ("defer" in arguments)]
+    command_here("train", *arguments, *quick)
     assert len(list(tmp_path.glob("runs/*/report.html"))) == 1

@@ -1,4 +1,5 @@
 import io
+import json
 import runpy
 from dataclasses import replace
 from pathlib import Path
@@ -9,19 +10,20 @@ import pytest
 
 import clinzoo
 from clinzoo.concepts.calculator import Calculator
-from clinzoo.concepts.features import FeatureBank
-from clinzoo.concepts.grid import starting_grid
-from clinzoo.concepts.network import term_network
-from clinzoo.concepts.sparse import Readout, TermModel
-from clinzoo.concepts.table import concept_table, with_readout
-from clinzoo.concepts.vocabulary import GRADUAL
+from clinzoo.concepts.derived import derivable
+from clinzoo.concepts.grid import Grid, PlainGrid
+from clinzoo.concepts.sparse import Readout, SparseModel
+from clinzoo.concepts.term_model import TermModel
+from clinzoo.concepts.vocabulary import STATIC_WORDS, WORDS
 from clinzoo.datasets.schema import Schema
 from clinzoo.datasets.sources.simulated_icu import PLANTED, simulate
 from clinzoo.inputs import apply
-from clinzoo.training.fitting import fit
+from clinzoo.models.terms import term_risk_model
 from clinzoo.training.plan import make_plan
 
 RECOMPUTE = Path(__file__).parents[2] / "docs/recompute_risk.py"
+EITHER = {"variables": ["lactate", "bun"], "factor": 2.0, "low": 1, "high": 60}
+MERGED = {"either": json.dumps({"key": "lactate", "operation": "", "operands": [EITHER]})}
 
 
 @pytest.mark.parametrize("model", ["cbm", "logistic"])
@@ -37,21 +39,25 @@ def test_every_kind_of_term_is_the_same_in_training_in_the_network_and_in_numpy(
     gaps = np.arange(60)[:, None] % 7 == 0
     cohort = replace(cohort, static=np.where(gaps, np.nan, cohort.static * [0.1, *[1] * 7]))
     schema = Schema.of(cohort)
-    bank = FeatureBank(schema, initial_window=0.4)
-    bank.adapt(cohort)
-    calculator = Calculator(schema, cohort)
-    terms = bank.hardened(calculator)
-    terms.loc[terms["summary"] == "share_above", "softness"] = GRADUAL
-    steps = starting_grid(calculator, GRADUAL).query("summary in ('above', 'known')")
-    assert {*steps["summary"]} == {"above", "known"}
-    computed = calculator.features(pd.concat([terms, steps]))
+    calculator = Calculator(schema, cohort, formulas=derivable(schema, True) | MERGED)
+    terms = pd.concat(
+        [Grid(calculator, True).start(), PlainGrid(calculator, False, False).start()]
+    ).drop_duplicates()
+    names = ["map", "urine", "shock index", "PaO2/FiO2", "either", "age", "gender"]
+    terms = (
+        terms[terms["variable"].isin(names)]
+        .groupby(["variable", "summary", "softness"], dropna=False)
+        .tail(1)
+    )
+    assert {*terms["summary"]} == {*WORDS, *STATIC_WORDS} and {*terms["variable"]} == {*names}
+    computed = calculator.features(terms)
     features = computed.table
-    wanted = features["variable"].isin(["map", "lactate", "age", "gender"]).to_numpy()
-    model = TermModel.linear(Readout(wanted * np.random.default_rng(0).normal(size=len(wanted)), 0))
-    table = with_readout(concept_table(model, features, schema), model.readout_on_encoding())
+    model = SparseModel.linear(Readout(np.random.default_rng(0).normal(size=len(features)), 0))
+    record = TermModel.of(model, features)
+    table = record.table(schema)
     trained = computed.values[:, model.terms()[:, 0]]
     np.testing.assert_allclose(
-        apply(term_network(table, schema, 0), cohort)["encoding"], trained, atol=1e-4
+        apply(term_risk_model(record, schema), cohort)["encoding"], trained, atol=1e-4
     )
     term_values = runpy.run_path(str(RECOMPUTE))["term_values"]
     rows = table.astype(object).fillna("").to_dict("records")
@@ -71,7 +77,7 @@ def test_the_model_reads_only_what_the_table_lists(trained, held_out):
     ]
     assert len(run.concepts) <= 40 and run.concepts["concept"].nunique() == 4
     assert (run.concepts["window_hours"].dropna() % 1 == 0).all()
-    unlisted = ~np.isin(held_out.variables, run.concepts["variable"])
+    unlisted = ~np.isin(held_out.variables, [*run.used])
     assert unlisted.any()
     changed = replace(held_out, series=np.where(unlisted, 1.0, held_out.series))
     np.testing.assert_array_equal(run.predict(changed)["risk"], run.predict(held_out)["risk"])
@@ -92,6 +98,7 @@ def test_default_training_recovers_what_was_planted(planted):
     assert [name.removesuffix(" and background") for name in found] == [t.concept for t in PLANTED]
     assert terms.groupby("variable")["concept"].nunique().max() == 1
     assert planted.metrics["test"]["concept_correlation"] < 0.2
+    assert len(terms) <= 2 * (len(PLANTED) + 1) and best["firmness"].median() > 0.9
 
 
 def test_gradient_descent_finds_a_planted_window():
@@ -101,8 +108,6 @@ def test_gradient_descent_finds_a_planted_window():
     recent = pd.DataFrame(np.log1p(cohort.series[:, -9:, 0])).mean(axis=1)
     cohort = replace(cohort, label=(recent < recent.median()).to_numpy(float))
     settings = {"recipe": "gradient", "terms": 1, "epochs": 40, "teacher_share": 0}
-    term = (
-        fit(make_plan("logistic", None, cohort, None, False, settings)).tables["concepts"].iloc[0]
-    )
-    assert term["variable"] == "urine"
-    assert term["window_hours"] == pytest.approx(9, abs=1)
+    (term,) = make_plan("logistic", None, cohort, None, False, settings).job().fit().terms.terms
+    assert term.variable == "urine"
+    assert term.window_hours == pytest.approx(9, abs=1)

@@ -11,19 +11,26 @@ from clinzoo.concepts.distinctness import overlap
 from clinzoo.concepts.organs import group_variables
 from clinzoo.concepts.vocabulary import HABITS
 from clinzoo.inputs import apply
-from clinzoo.training.fitting import fit
+from clinzoo.models.building import built
+from clinzoo.recipes.gradient import fit_dense
 from clinzoo.training.plan import make_plan
+
+pytestmark = pytest.mark.usefixtures("eager_module")
+
+
+def job(cohort, **settings):
+    settings = {"terms": 12, "teacher_share": 0, "epochs": 1, "parsimony": False} | settings
+    return make_plan("cbm", None, cohort, None, False, settings).job(validate=False)
 
 
 def fitted(cohort, **settings):
-    settings = {"terms": 12, "teacher_share": 0} | settings
-    return fit(make_plan("cbm", None, cohort, None, False, settings), validate=False)
+    return job(cohort, **settings).fit()
 
 
 def test_forbidden_variables_and_habits_play_no_part(small):
     noise = np.where(np.isin(small.variables, "urine"), small.series[::-1], small.series)
     first, second = (
-        fitted(cohort, forbid=["URINE", "age"], habits=False, teacher_share=0.8).tables["concepts"]
+        fitted(cohort, forbid=["URINE", "age"], habits=False, teacher_share=0.8).terms.features()
         for cohort in (small, replace(small, series=noise))
     )
     assert not {"urine", "age"} & {*first["variable"]} and not {*HABITS} & {*first["summary"]}
@@ -43,8 +50,8 @@ def test_a_users_grouping_names_the_concepts(small, tmp_path):
     (tmp_path / "groups.csv").write_text(
         "Variable;Concept\nUrine;renal\ncreatinine;Renal\nmap;shock\n"
     )
-    terms = fitted(small, grouping=tmp_path / "groups.csv").tables["concepts"]
-    members = terms.groupby("concept")["variable"].agg(set).to_dict()
+    concepts = fitted(small, grouping=tmp_path / "groups.csv").terms.concepts
+    members = {concept.name: {term.variable for term in concept.terms} for concept in concepts}
     assert members["renal"] <= {"urine", "creatinine"} and members["shock"] == {"map"}
     assert set(members) == {"renal", "shock", "other"}
     (tmp_path / "groups.csv").write_text("variable,concept\nurine,renal\nlactat,shock\n")
@@ -56,7 +63,7 @@ def test_variables_of_no_known_system_are_grouped_by_what_they_share():
     random = np.random.default_rng(0)
     causes = random.normal(size=(3, 500))
     signals = {f"x{i}": causes[i % 3] + 0.5 * random.normal(size=500) for i in range(9)}
-    groups = list(group_variables(signals, 3).items())
+    groups = list(group_variables(signals, {}, 3).items())
     assert len({(int(name[1]) % 3, concept) for name, concept in groups}) == 3
     assert len({concept for _, concept in groups}) == 3
 
@@ -66,8 +73,9 @@ def test_the_overlap_by_hand():
 
 
 def test_the_papers_recipe_refits_only_the_head(small):
-    encoder = fitted(small, recipe="paper", epochs=2).encoder
-    dense, last = encoder.problem.dense, encoder.paths["auroc"][-1]
+    paper = job(small, recipe="paper", epochs=2, parsimony=None)
+    fit = fit_dense(paper, built(paper.architecture, paper.settings, paper.train))
+    dense, last = fit.problem.dense, fit.path("auroc")[-1]
     assert np.count_nonzero(last.kernel) == 12
     np.testing.assert_array_equal(last.kernel[last.kernel != 0], dense.kernel[last.kernel != 0])
-    assert not {"minimum", "maximum"} & {*encoder.candidates["summary"]}
+    assert not {"minimum", "maximum"} & {*fit.features.table["summary"]}

@@ -14,18 +14,30 @@ RISK = RANDOM.beta(1, 3, 1000)
 LABELS = (RANDOM.random(1000) < RISK).astype(float)
 PATIENTS = np.arange(1000)
 
+pytestmark = pytest.mark.usefixtures("in_full")
+
 
 def test_calibration_net_benefit_and_thresholds_agree_with_scikit_learn():
     tables = risk_curves(LABELS, RISK, PATIENTS, 0)
     expected = calibration_curve(LABELS, RISK, n_bins=10, strategy="quantile")
     np.testing.assert_allclose(tables["calibration"][["observed", "predicted"]].T, expected)
     benefits = tables["decision_curve"].set_index("threshold")["net_benefit"]
-    for t, *figures in tables["thresholds"].to_numpy():
+    for t, *figures in tables["thresholds"].to_numpy()[:, :5]:
         tn, fp, fn, tp = metrics.confusion_matrix(LABELS, t <= RISK).ravel()
         assert figures == pytest.approx(
             [tp / (tp + fn), tn / (tn + fp), tp / (tp + fp), (tp + fp) / 10]
         )
         assert benefits[t] == pytest.approx(tp / 1000 - fp / 1000 * t / (1 - t))
+
+
+def test_the_intervals_of_sensitivity_and_ppv_agree_with_wilson():
+    for row in risk_curves(LABELS, RISK, PATIENTS, 0)["thresholds"].to_dict("records"):
+        alerts = row["threshold"] <= RISK
+        for name, cases in (("sensitivity", LABELS.sum()), ("ppv", alerts.sum())):
+            test = stats.binomtest(int(LABELS[alerts].sum()), int(cases))
+            low, high = test.proportion_ci(method="wilson")
+            assert row[f"{name}_low"] <= low + 1e-4 and row[f"{name}_high"] >= high - 1e-4
+            assert row[f"{name}_high"] - row[f"{name}_low"] < 1.25 * (high - low)
 
 
 def test_the_ranking_curves_agree_with_scikit_learn():

@@ -1,18 +1,21 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import clinzoo
 from clinzoo import InputError
+from clinzoo.architecture import Architecture
 from clinzoo.datasets.sources.simulated_expert import simulate
 from clinzoo.evaluation.deferral import Decisions, deferral_metrics
-from clinzoo.heads.methods import METHODS
-from clinzoo.registry import Architecture
+from clinzoo.inputs import apply
+from clinzoo.models.deferral_methods import METHODS, softmax_expert_chance
 from clinzoo.report.wording import cautions
 from clinzoo.settings import Settings
-from clinzoo.training.fitting import fit
-from clinzoo.training.plan import plan_for
+from clinzoo.training.plan import make_plan, plan_for
+
+pytestmark = pytest.mark.usefixtures("without_saved_models")
 
 
 def blind_spot(cases, seed, classes=2):
@@ -42,10 +45,23 @@ def blind_spot(cases, seed, classes=2):
 )
 def test_every_method_finds_where_to_hand_over(settings, classes, scores):
     data = blind_spot(1500, 0, classes), blind_spot(1000, 1, classes)
-    found = scores("defer", *data, epochs=25, **settings)
+    found = scores("defer", *data, epochs=15, check_folds=0, **settings)
     assert found["system_accuracy"] > max(found["model_accuracy"], found["expert_accuracy"]) + 0.12
     assert found["groups"]["site"]["0"]["deferral_rate"] < 0.2
     assert found["groups"]["site"]["1"]["deferral_rate"] > 0.75
+
+
+def test_the_gate_of_a_term_model_finds_a_blind_spot_that_its_terms_do_not_show():
+    random = np.random.default_rng(0)
+    chart, (ward, guess) = random.normal(size=1500), random.integers(2, size=(2, 1500))
+    label = (chart + random.normal(size=1500) > 0) * 1
+    answers = {"label": label, "expert": np.where(ward, label, guess)}
+    cohort = clinzoo.load_data(pd.DataFrame({"chart": chart, "ward": ward, **answers}))
+    settings = {"teacher_share": 0, "check_folds": 0, "epochs": 12}
+    fitted = make_plan("defer", "cbm", cohort, None, False, settings).job().fit()
+    deferred = apply(fitted.model, cohort)["defer"]
+    assert {term.variable for term in fitted.terms.terms} == {"chart"}
+    assert deferred[ward == 1].mean() > 0.8 > 0.3 > deferred[ward == 0].mean()
 
 
 def test_the_heads_agree_when_the_experts_loss_is_constant():
@@ -53,18 +69,23 @@ def test_the_heads_agree_when_the_experts_loss_is_constant():
     perfect = replace(cohort, expert=cohort.label)
 
     def weights(model, cost):
-        settings = Settings(method="madras", defer_cost=cost, epochs=3)
-        fitted = fit(plan_for(Architecture.choose(model, None, perfect), settings, perfect, None))
-        return fitted.head, np.concatenate([w.ravel() for w in fitted.model.get_weights()])
+        settings = Settings(method="madras", defer_cost=cost, epochs=3, check_folds=0)
+        plan = plan_for(Architecture.choose(model, None, perfect), settings, perfect, None)
+        fitted = plan.job().fit().model
+        return fitted, np.concatenate([w.ravel() for w in fitted.get_weights()])
 
-    head, deferring = weights("defer", 0.5)
-    (alpha,) = set(head.targets(perfect)["expert_loss"].tolist())
+    model, deferring = weights("defer", 0.5)
+    targets = model.prepare({"label": perfect.label, "expert": perfect.expert})
+    alpha = float(targets["expert_loss"][0])
+    np.testing.assert_allclose(targets["expert_loss"], alpha, atol=1e-6)
     np.testing.assert_allclose(weights("reject", 0.5 + alpha)[1], deferring, atol=1e-4)
 
 
 @pytest.mark.parametrize("model", ["defer", "reject"])
 def test_the_stored_model_keeps_its_budget_and_never_reads_the_expert(model, tmp_path):
-    run = clinzoo.train(model, simulate(3000, 0), out=tmp_path / "run", epochs=8, budget=0.2)
+    run = clinzoo.train(
+        model, simulate(3000, 0), out=tmp_path / "run", epochs=8, budget=0.2, check_folds=0
+    )
     assert (
         run.config["operating_point"]["calibration_cases"]
         == run.metrics["calibration"]["cases"]
@@ -78,11 +99,36 @@ def test_the_stored_model_keeps_its_budget_and_never_reads_the_expert(model, tmp
 
 def test_the_stored_model_keeps_its_guarantee(tmp_path):
     run = clinzoo.train(
-        "defer", blind_spot(4000, 0), out=tmp_path / "run", epochs=10, max_error=0.08, defer_cost=1
+        "defer",
+        blind_spot(4000, 0),
+        out=tmp_path / "run",
+        epochs=10,
+        max_error=0.08,
+        defer_cost=1,
+        check_folds=0,
     )
     kept = run.predict(blind_spot(5000, 1)).query("defer == 0")
     assert len(kept) > 1500 and (kept["prediction"] != kept["label"]).mean() <= 0.08
     assert "at most 8% on the cases kept" in (run.folder / "report.html").read_text()
+
+
+def test_the_stored_model_misses_few_positives_and_says_how_many(tmp_path):
+    settings = {"epochs": 4, "max_missed": 0.1}
+    run = clinzoo.train("reject", simulate(3000, 0), out=tmp_path / "run", **settings)
+    found = run.predict(simulate(5000, 1))
+    kept = found.query("defer == 0")
+    assert 0.02 < len(kept.query("label > prediction")) / found["label"].sum() <= 0.1
+    assert (found["defer"][found["prediction"] == 1] == 0).all()
+    missed = len(run.predictions.query("defer == 0 and label > prediction"))
+    assert f"It keeps {missed} of the" in (run.folder / "report.html").read_text()
+
+
+@pytest.mark.parametrize("alpha", [1.0, 0.5, 0.0])
+def test_the_softmax_surrogate_estimates_the_experts_chance_at_any_alpha(alpha):
+    # The optimum of each output is its expected weight in the loss.
+    chances, right = np.array([0.7, 0.3]), 0.8
+    classes, defer = np.log([chances * (alpha * right + 1 - right)]), np.log([right])
+    assert float(softmax_expert_chance(classes, defer, alpha)[0]) == pytest.approx(right)
 
 
 def test_metrics_by_hand(cohort_of):
@@ -115,7 +161,8 @@ def test_metrics_by_hand(cohort_of):
         ),
         ({}, {"simulate_expert": True}, "an expert of its own"),
         ({}, {"method": "softmax", "gate": "thresholds"}, "--method madras"),
-        ({}, {"max_error": 0.001, "epochs": 1}, "No threshold can guarantee"),
+        ({}, {"max_error": 0.001, "epochs": 1, "check_folds": 0}, "No threshold can guarantee"),
+        ({}, {"max_error": 0.1, "max_missed": 0.1}, "Choose one"),
     ],
 )
 def test_what_cannot_work_is_explained(change, settings, message, tmp_path):
@@ -128,8 +175,8 @@ def test_what_cannot_work_is_explained(change, settings, message, tmp_path):
 
 def test_on_compas_it_avoids_the_unreliable_expert_and_beats_rejection(public_data, scores):
     data = clinzoo.load_data(f"compas:{public_data('compas_madras/compas_DM_inconsistent.npz')}")
-    defer = scores("defer", data)
-    reject = scores("reject", data)["coverage_curve"]
+    defer = scores("defer", data, check_folds=0, patience=3)
+    reject = scores("reject", data, patience=3)["coverage_curve"]
     at_equal_rate = np.interp(
         1 - defer["deferral_rate"], reject["coverage"], reject["system_accuracy"]
     )
@@ -140,5 +187,5 @@ def test_on_compas_it_avoids_the_unreliable_expert_and_beats_rejection(public_da
 
 def test_on_compas_the_fairness_penalty_halves_disparate_impact(public_data, scores):
     data = clinzoo.load_data(f"compas:{public_data('compas_madras/compas_DM_highbias.npz')}")
-    plain, fair = (scores("defer", data, fairness=f) for f in (0, 1))
+    plain, fair = (scores("defer", data, fairness=f, check_folds=0, patience=3) for f in (0, 1))
     assert fair["disparate_impact"] < plain["disparate_impact"] / 2

@@ -77,5 +77,9 @@ def test_contributions_sum_to_the_logits(trained, held_out, model, tmp_path):
         )
         sums = tables["concepts"]["contribution"]
     assert sums.sum() == pytest.approx(logit(case["risk"]), abs=1e-4)
+    steps = tables["steps"]
+    np.testing.assert_array_equal(steps["risk_before"][1:], steps["risk_after"][:-1])
+    assert steps["risk_after"].iloc[-1] == pytest.approx(case["risk"], abs=1e-5)
+    assert {*steps["variable"]} == {*run.concepts["variable"]} and steps["finding"].is_unique
     values = tables["shapley"]
     assert values["value"].sum() + values["base"].iloc[0] == pytest.approx(case["risk"], abs=1e-5)

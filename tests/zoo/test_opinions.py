@@ -13,7 +13,9 @@ from clinzoo.evaluation.opinions import (
     disagreed,
     opinion_metrics,
 )
-from clinzoo.settings import Settings
+from clinzoo.settings.heads import OpinionSettings
+
+pytestmark = pytest.mark.usefixtures("without_saved_models")
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +56,7 @@ def test_the_caught_curve_by_hand():
 def test_cases_with_one_rater_are_counted_and_left_out(cohort_of):
     votes = np.tile([[1, 1], [2, 0], [0, 1]], (4, 1))
     score = np.random.default_rng(0).random(12)
-    found = opinion_metrics(score, cohort_of(votes=votes), Settings(), is_probability=True)
+    found = opinion_metrics(score, cohort_of(votes=votes), OpinionSettings(), is_probability=True)
     assert (found["cases"], found["single_rater_cases"]) == (8, 4)
     assert found["auroc"] == pytest.approx(roc_auc_score([1, 0] * 4, score[votes.sum(1) > 1]))
 

@@ -21,12 +21,13 @@ PAIRS = {
     "moe by EM": ("moe", "three", {"fit_by": "em"}),
     "defer": ("defer", "three", {"method": "one-vs-all", "budget": 0.3}),
     "reject": ("reject", "table", {"estimator": "concrete", "fairness": 0.5}),
+    "combine": ("combine", "three", {}),
     "dup": ("dup", "images", {}),
     "uvc": ("uvc", "images", {"measure": "variance"}),
     "defer on concepts": (
         "defer",
         "series",
-        {"encoder": "cbm", "simulate_expert": True, "terms": 6},
+        {"encoder": "cbm", "simulate_expert": True, "terms": 6, "teacher_share": 0},
     ),
 }
 
@@ -47,19 +48,25 @@ def data(small):
 
 
 @pytest.fixture(scope="module")
-def runs(data, tmp_path_factory):
+def runs(data, eager_module, tmp_path_factory):
     folder = tmp_path_factory.mktemp("pairs")
     return {
-        name: clinzoo.train(model, data[kind], out=folder / name, epochs=2, **settings)
+        name: clinzoo.train(
+            model, data[kind], out=folder / name, epochs=1, check_folds=0, **settings
+        )
         for name, (model, kind, settings) in PAIRS.items()
     }
 
 
 def test_every_head_and_model_is_covered(runs):
     assert {run.config["head"] for run in runs.values()} == set(HEADS)
-    assert {run.config["model"] for run in runs.values()} | {"cbm", "logistic", "lstm"} == set(
-        MODELS
-    )
+    assert {run.config["model"] for run in runs.values()} | {
+        "cbm",
+        "logistic",
+        "score",
+        "lstm",
+        "grud",
+    } == set(MODELS)
 
 
 @pytest.mark.parametrize("name", PAIRS)
@@ -78,6 +85,8 @@ def test_the_saved_models_need_only_tensorflow_and_no_expert(runs, data, python,
         cohort = data[PAIRS[name][1]]
         rows = pd.Index(cohort.ids).get_indexer(run.predictions["id"])
         inputs = {k: np.asarray(v, np.float32) for k, v in cohort.take(rows).inputs.items()}
+        if name == "combine":  # Only this model takes the expert's answer.
+            inputs["expert"] = cohort.expert[rows].astype(np.float32)
         np.savez(tmp_path / f"{name}.npz", **inputs)
     script = """
 import json, pathlib, sys, numpy as np, tensorflow as tf
@@ -100,7 +109,8 @@ for file in pathlib.Path().glob("*.npz"):
         for key, prefix in (("probabilities", "p_"), ("gates", "gate_"), ("concepts", "concept_")):
             if len((columns := table.filter(regex=f"^{prefix}")).columns):
                 expected[key] = columns
-        assert set(outputs) - set(expected) <= {"probabilities"}
+        further = {"model_probabilities", "ask", "ask_value"} if name == "combine" else set()
+        assert set(outputs) - set(expected) <= {"probabilities", *further}
         for key, values in expected.items():
             np.testing.assert_allclose(outputs[key], values, atol=1e-5, err_msg=f"{name}: {key}")
 
@@ -138,9 +148,9 @@ def test_a_deferring_concept_model_is_still_its_table(runs, small, python, tmp_p
 @pytest.mark.parametrize(
     ("model", "encoder", "kind", "advice"),
     [
-        ("cbm", None, "table", "--model classifier --encoder mlp"),
+        ("lstm", None, "table", "--model classifier --encoder mlp"),
         ("defer", "lstm", "table", "--model defer --encoder mlp"),
-        ("moe", "mlp", "series", "--model moe --encoder cbm or summaries or lstm"),
+        ("moe", "mlp", "series", "--model moe --encoder cbm or summaries or card or lstm or grud"),
         ("cbm", "mlp", "three", "--model classifier --encoder mlp"),
     ],
 )

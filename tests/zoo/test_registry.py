@@ -1,69 +1,38 @@
-"""Every encoder under every head."""
+"""The encoders under the heads."""
 
 import json
-from dataclasses import replace
+from itertools import product
 
 import keras
 import numpy as np
 import pytest
 
 from clinzoo import InputError
-from clinzoo.datasets.sources import simulated_expert, simulated_images
 from clinzoo.inputs import apply
 from clinzoo.registry import ENCODERS, HEADS, MODELS
-from clinzoo.training.fitting import fit
 from clinzoo.training.plan import make_plan
 
 QUICK = {
-    **{"epochs": 1, "units": 4, "batch_size": 512},
-    **{"recipe": "search", "terms": 4, "teacher_share": 0, "swap_rounds": 0},
+    **{"epochs": 1, "units": 4, "batch_size": 512, "check_folds": 0},
+    **{"recipe": "search", "terms": 4, "teacher_share": 0, "swap_rounds": 0, "tune_epochs": 0},
 }
+# Under a head, these do nothing that "lstm" or "summaries" does not. So they meet fewer.
+PAIRS = [
+    (encoder, head)
+    for encoder, head in product(ENCODERS, HEADS)
+    if encoder not in ("grud", "card") or head in ("risk", "classes", "combine")
+]
+if keras.backend.backend() != "tensorflow":  # There, each encoder and each head once is enough.
+    PAIRS = [(encoder, head) for encoder, head in PAIRS if encoder == "mlp" or head == "risk"]
+
+pytestmark = pytest.mark.usefixtures("eager_module")
 
 
-@pytest.fixture(scope="module")
-def backbone(tmp_path_factory):
-    """A tiny untrained preset, in keras-hub's own format."""
-    import keras_hub
-
-    folder = str(tmp_path_factory.mktemp("preset"))
-    keras_hub.models.VGGBackbone([1], [4]).save_to_preset(folder)
-    keras_hub.layers.VGGImageConverter(scale=1 / 255).save_to_preset(folder)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def cohorts(small):
-    series = small.take(slice(120))
-    return {
-        "time series": replace(
-            series, series=series.series[:, -4:, :3], variables=series.variables[:3]
-        ),
-        "a table": simulated_expert.simulate(120, 0),
-        "images": simulated_images.simulate(120, 0),
-    }
-
-
-def with_answers(cohort, classes):
-    random, label = np.random.default_rng(0), np.arange(len(cohort)) % classes
-    votes = 2 * np.eye(classes)[label] + np.eye(classes)[random.integers(classes, size=len(label))]
-    names = [*map(str, range(classes))]
-    return replace(
-        cohort,
-        label=label,
-        expert=label,
-        votes=votes,
-        adjudicated=None,
-        class_names=names,
-        groups={},
-    )
-
-
-@pytest.mark.parametrize("head", HEADS)
-@pytest.mark.parametrize("encoder", ENCODERS)
-def test_it_trains_saves_and_reloads_or_is_refused(encoder, head, cohorts, request, tmp_path):
+@pytest.mark.parametrize(("encoder", "head"), PAIRS)
+def test_it_trains_saves_and_reloads_or_is_refused(encoder, head, tiny, request, tmp_path):
     model = next(n for n, m in MODELS.items() if head in m.heads and m.encoder is None)
-    cohort = with_answers(cohorts[ENCODERS[encoder].reads], 3 if head == "classes" else 2)
-    settings = dict(QUICK)
+    cohort = tiny(ENCODERS[encoder].reads, 3 if head == "classes" else 2)
+    settings = QUICK | ({"recipe": "card"} if encoder == "card" else {})
     if encoder == "pretrained":
         settings |= {"backbone": request.getfixturevalue("backbone"), "fine_tune": head == "risk"}
     if head == "classes" and ENCODERS[encoder].binary:
@@ -72,10 +41,11 @@ def test_it_trains_saves_and_reloads_or_is_refused(encoder, head, cohorts, reque
         return
     plan = make_plan(model, encoder, cohort, None, False, settings)
     assert plan.architecture.head == head
-    fitted = fit(plan, validate=False)
-    fitted.model.save(tmp_path / "model.keras")
-    before = apply(fitted.model, plan.splits.test)
+    job = plan.job(validate=False)
+    fitted = job.fit()
+    fitted.model.for_serving().save(tmp_path / "model.keras")
+    before = apply(fitted.model.for_serving(), plan.splits.test)
     after = apply(keras.saving.load_model(tmp_path / "model.keras"), plan.splits.test)
-    assert set(before) >= set(fitted.head.served) - {"risk", "probabilities"}
+    assert set(before) >= set(fitted.model.served) - {"risk", "probabilities"}
     np.testing.assert_equal(after, before)
-    assert json.dumps(fitted.score(after, plan.splits.test), allow_nan=False)
+    assert json.dumps(fitted.score(job, plan.splits.test), allow_nan=False)

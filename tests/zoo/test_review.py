@@ -14,6 +14,8 @@ import clinzoo
 from clinzoo import InputError
 from clinzoo.review.edited_terms import read_edits
 
+pytestmark = pytest.mark.usefixtures("without_saved_models")
+
 
 @pytest.fixture
 def run(trained):
@@ -72,6 +74,10 @@ def test_every_kind_of_edit_is_made_and_recorded(run, edit, held_out):
         "hr, share above 111 bpm over the last 3 h",
         0.25,
     )
+    # The parent's terms were chosen on the validation cases too.
+    assert new.metrics["validation"]["auroc"] is None and new.metrics["validation"]["cases"] == 40
+    page = (new.folder / "report.html").read_text()
+    assert "so they have no figures" in page and "Nothing was fitted or chosen" not in page
     other = np.where(np.isin(held_out.variables, "urine"), 1.0, held_out.series)
     pd.testing.assert_frame_equal(
         new.predict(replace(held_out, series=other)), new.predict(held_out)
@@ -157,7 +163,11 @@ def test_evaluation_names_a_planted_shift_and_compares_runs(run, trained, held_o
 
 def test_recalibration_matches_a_sites_rate_and_keeps_the_ranking(run, held_out, tmp_path):
     site = held_out.take((held_out.label == 1) | (np.arange(1000) % 4 == 0))
+    site = replace(site, origin=replace(site.origin, source="the new site", simulated=False))
     new = clinzoo.recalibrate(run, site, out=tmp_path / "new")
+    said = "Trained on simulated-icu (simulated data), then recalibrated on the new site;"
+    assert said in (new.folder / "report.html").read_text()
+    assert set(run.fitted_cases()["id"]) < set(new.fitted_cases()["id"])
     before, after = (own.predict(site)["risk"] for own in (run, new))
     assert abs(after.mean() - site.label.mean()) < 0.04 < site.label.mean() - before.mean()
     assert before.corr(after, "spearman") > 0.9999

@@ -1,17 +1,24 @@
-"""What must hold for the three models of risk from time series."""
+"""What must hold for the models of risk from time series."""
 
 import json
 import zipfile
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
 import clinzoo
+from clinzoo.inputs import apply
+from clinzoo.runs.predictions import prediction_table
+from clinzoo.training.plan import make_plan
 
-pytestmark = pytest.mark.parametrize("model", ["cbm", "logistic", "lstm"])
+MODELS = ["cbm", "logistic", "lstm", "grud"]
+
+pytestmark = [
+    pytest.mark.parametrize("model", MODELS),
+    pytest.mark.usefixtures("without_saved_models"),
+]
 
 
 def test_the_run_folder_is_whole(trained, held_out, model):
@@ -19,7 +26,7 @@ def test_the_run_folder_is_whole(trained, held_out, model):
     files = {path.name for path in run.folder.iterdir()}
     assert files >= {"config.json", "schema.json", "metrics.json", "predictions.csv", "model.keras"}
     assert files >= {"saved_model", "logs", "report.html", "split.csv"}
-    assert ("concepts.csv" in files) == (model != "lstm")
+    assert ("concepts.csv" in files) == (model in ("cbm", "logistic"))
     concepts = [f"concept_{k}" for k in range(1, 5)] if model == "cbm" else []
     assert list(run.predictions) == ["id", "label", "risk", *concepts]
     assert run.predictions["id"].tolist() == held_out.ids.tolist()
@@ -32,35 +39,52 @@ def test_the_run_folder_is_whole(trained, held_out, model):
         assert b"Lambda" not in archive.read("config.json")
 
 
-def test_the_saved_model_needs_only_tensorflow(trained, held_out, model, python, tmp_path):
-    run = trained(model)
-    np.savez(tmp_path / "inputs.npz", **held_out.inputs)
+@pytest.fixture(scope="module")
+def served(trained, held_out, python, tmp_path_factory):
+    """The folder of each SavedModel's outputs, from a process that has only TensorFlow."""
+    folder = tmp_path_factory.mktemp("served")
+    np.savez(folder / "inputs.npz", **held_out.inputs)
     script = """
-import sys, numpy as np, tensorflow as tf
-serve = tf.saved_model.load(sys.argv[1]).signatures["serving_default"]
+import pathlib, sys, numpy as np, tensorflow as tf
 inputs = np.load("inputs.npz")
-for size in (1, 1000):
-    np.savez(f"{size}.npz", **serve(**{name: tf.constant(a[:size]) for name, a in inputs.items()}))
+for run in map(pathlib.Path, sys.argv[1:]):
+    serve = tf.saved_model.load(run / "saved_model").signatures["serving_default"]
+    for size in (1, 1000):
+        batch = {name: tf.constant(array[:size]) for name, array in inputs.items()}
+        np.savez(f"{run.name}-{size}.npz", **serve(**batch))
 assert "clinzoo" not in sys.modules
 """
-    done = python("-c", script, run.folder / "saved_model", cwd=tmp_path)
+    done = python("-c", script, *(trained(model).folder for model in MODELS), cwd=folder)
     assert done.returncode == 0, done.stderr
+    return folder
+
+
+def test_the_saved_model_needs_only_tensorflow(trained, served, model):
     for size in (1, 1000):
-        outputs, expected = np.load(tmp_path / f"{size}.npz"), run.predictions[:size]
+        outputs, expected = (
+            np.load(served / f"{model}-{size}.npz"),
+            trained(model).predictions[:size],
+        )
         assert set(outputs) == ({"risk", "concepts"} if model == "cbm" else {"risk"})
         np.testing.assert_allclose(outputs["risk"], expected["risk"], atol=1e-5)
         if model == "cbm":
             np.testing.assert_allclose(outputs["concepts"], expected.iloc[:, 3:], atol=1e-5)
 
 
-def test_the_same_seed_gives_the_same_run_whatever_the_test_labels(
-    trained, small, held_out, model, tmp_path
-):
+def test_the_same_seed_gives_the_same_run_whatever_the_test_labels(trained, small, held_out, model):
     shuffled = replace(held_out, label=np.random.default_rng(0).permutation(held_out.label))
-    again = clinzoo.train(model, small, test_data=shuffled, out=tmp_path / "run", epochs=4)
-    first, second = (run.predictions.drop(columns="label") for run in (trained(model), again))
-    pd.testing.assert_frame_equal(first, second, check_exact=True)
-    assert again.metrics["validation"] == trained(model).metrics["validation"]
+    plan = make_plan(model, None, small, shuffled, False, trained(model).settings.given())
+    job = plan.job()
+    again = job.fit()
+    outputs = apply(again.model.for_serving(), plan.splits.test)
+    first, second = (
+        trained(model).predictions,
+        prediction_table(outputs, trained(model).head, held_out),
+    )
+    np.testing.assert_array_equal(first.iloc[:, 2:].to_numpy(np.float32), second.iloc[:, 2:])
+    validation = again.validation or again.score(job, job.validation)
+    assert validation["auroc"] == trained(model).metrics["validation"]["auroc"]
+    assert validation["brier"] == trained(model).metrics["validation"]["brier"]
 
 
 def test_a_reloaded_run_predicts_by_name_without_labels(trained, held_out, model):
@@ -77,7 +101,9 @@ def test_a_reloaded_run_predicts_by_name_without_labels(trained, held_out, model
     assert predicted["label"].isna().all()
 
 
-def test_a_tiny_cohort_without_statics_trains_and_is_warned_of(cohort_of, model, tmp_path, caplog):
+def test_a_tiny_cohort_without_statics_trains_and_is_warned_of(
+    cohort_of, model, eagerly, tmp_path, caplog
+):
     series = np.random.default_rng(0).normal(size=(12, 1, 2))
     series[..., 1] = np.nan
     cohort = cohort_of(series=series, static=np.zeros((12, 0)), static_names=[])

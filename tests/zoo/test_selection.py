@@ -8,17 +8,17 @@ from sklearn.metrics import roc_auc_score
 
 from clinzoo.concepts.objective import Expansion, Objective
 from clinzoo.concepts.selection import METHODS, Problem, by_auroc, greedy, heaviest, swapped
-from clinzoo.concepts.sparse import Readout, TermModel
+from clinzoo.concepts.sparse import Readout, SparseModel
 from clinzoo.concepts.teacher import teacher_risks
 
 RANDOM = np.random.default_rng(0)
 FEATURES = RANDOM.normal(size=(1500, 12)).astype("float32")
 FEATURES[:, 1] = FEATURES[:, 0] + 0.01 * FEATURES[:, 1]  # a near copy
 LABELS = (RANDOM.random(1500) < expit(2 * FEATURES[:, 0] - FEATURES[:, 5] - 1)).astype(float)
-DENSE = TermModel(
+DENSE = SparseModel(
     RANDOM.normal(size=(12, 3)), RANDOM.normal(size=3), Readout(np.array([2.0, -3, 1]), 0.5), True
 ).tidied()
-LINEAR = TermModel.linear(Readout(np.ones(12), 0.0))
+LINEAR = SparseModel.linear(Readout(np.ones(12), 0.0))
 OBJECTIVE = Objective(FEATURES, LABELS, ridge=1.0)
 
 
@@ -46,7 +46,8 @@ def test_the_score_test_foretells_what_a_refit_gains():
 
 
 def test_the_gradient_agrees_with_finite_differences():
-    objective = Objective(FEATURES, LABELS, 2.0, balanced=True, max_correlation=0.05)
+    signed = {"signs": np.ones(12), "prices": np.arange(12.0)}
+    objective = Objective(FEATURES, LABELS, 2.0, balanced=True, max_correlation=0.05, **signed)
     at = Expansion(objective, DENSE, np.argwhere(DENSE.kernel))
     assert at.parts["correlation"] > 0
     steps = 1e-5 * np.eye(len(at.vector))
@@ -58,7 +59,7 @@ def test_the_penalty_keeps_concepts_apart():
     kernel = np.zeros((12, 2))
     kernel[[0, 5], 0] = kernel[[1, 7], 1] = 0.3
     free, held = (
-        Objective(FEATURES, LABELS, 1.0, max_correlation=limit).refit(TermModel.of(kernel, True))
+        Objective(FEATURES, LABELS, 1.0, max_correlation=limit).refit(SparseModel.of(kernel, True))
         for limit in (1, 0.2)
     )
     assert abs(held.correlations[0, 1]) < 0.25 < abs(free.correlations[0, 1])
@@ -82,7 +83,7 @@ def test_each_step_adds_one_term(method):
 
 def test_candidates_hold_nine_tenths_of_a_concepts_mass():
     weights = np.array([0, 50, 1, -30, 15, 4, 0, 0, 0, 0, 0, 0.0])
-    pool = heaviest(TermModel.linear(Readout(weights, 0.0)), np.ones(12, bool), terms=1)
+    pool = heaviest(SparseModel.linear(Readout(weights, 0.0)), np.ones(12, bool), terms=1)
     assert pool[:, 0].tolist() == [1, 3, 4]
 
 
@@ -102,7 +103,7 @@ def test_tidying_keeps_the_function():
     assert (tidy.readout.weights[:2] > 0).all() and tidy.readout.weights[2] == 0
 
 
-@pytest.mark.parametrize("dense", [DENSE, TermModel.linear(Readout(np.arange(12.0), 1.0))])
+@pytest.mark.parametrize("dense", [DENSE, SparseModel.linear(Readout(np.arange(12.0), 1.0))])
 def test_rescaled_features_keep_the_function(dense):
     new = FEATURES * np.arange(1, 13) + 3
     np.testing.assert_allclose(
@@ -111,12 +112,15 @@ def test_rescaled_features_keep_the_function(dense):
 
 
 def test_the_teacher_knows_the_signal_and_not_the_patient():
-    risks = teacher_risks(FEATURES, FEATURES, LABELS, np.arange(1500), seed=0)
+    risks, _ = teacher_risks(FEATURES, FEATURES, LABELS, np.arange(1500), seed=0)
     assert roc_auc_score(LABELS, risks) > 0.85
     # Ten identical stays a patient with a label of pure noise: any skill is leakage.
     patients = np.repeat(np.arange(150), 10)
     noise, features = np.random.default_rng(1).integers(2, size=150)[patients], FEATURES[patients]
-    assert roc_auc_score(noise, teacher_risks(features, features, noise, patients, seed=0)) < 0.62
+    assert (
+        roc_auc_score(noise, teacher_risks(features, features, noise, patients, seed=0).targets)
+        < 0.62
+    )
 
 
 def test_the_teacher_takes_no_term_that_only_choosing_made_good():
@@ -124,7 +128,7 @@ def test_the_teacher_takes_no_term_that_only_choosing_made_good():
     chosen = noise[:, np.argsort(np.abs((LABELS - LABELS.mean()) @ noise))[-5:]]
     weak = FEATURES[:, 5:]
     plain, lucky, helped = (
-        teacher_risks(weak, weak, LABELS, np.arange(1500), 0, evident)
+        teacher_risks(weak, weak, LABELS, np.arange(1500), 0, evident).targets
         for evident in (None, chosen, FEATURES[:, :1])
     )
     np.testing.assert_array_equal(lucky, plain)
