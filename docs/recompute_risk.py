@@ -1,4 +1,4 @@
-"""Recompute a cbm or logistic run's risks from its concepts.csv and schema.json, with NumPy alone.
+"""Recompute a cbm or logistic run's risks from concepts.csv and schema.json, with NumPy alone.
 
     python docs/recompute_risk.py RUN PREPARED.npz > risks.csv
 
@@ -32,6 +32,9 @@ def summarize(series: np.ndarray, term: dict, step_hours: float) -> float:
     measured = ~np.isnan(series[-window:])
     t = np.arange(1, steps + 1)[-window:][measured]
     z = z_score(series[-window:][measured], term)
+    if term["threshold"] != "":
+        side = 1 if term["summary"].endswith("above") else -1
+        beyond = side * (z - z_score(np.array(float(term["threshold"])), term))
     match term["summary"], len(z):
         case "ever_measured", count:
             return np.tanh(count / 0.2)
@@ -49,24 +52,55 @@ def summarize(series: np.ndarray, term: dict, step_hours: float) -> float:
             return measured[-1]
         case "slope_error", count:
             return 1 / np.sum((t - t.mean()) ** 2) if count > 1 else 2
+        case "total", _:
+            total = series[-window:][measured].sum()
+            return total / np.sqrt(abs(total) + 1e-6)
         case (_, 0) | ("variance" | "slope", 1):
             return 0
         case "variance", _:
             return z.var(ddof=1)
         case "slope", _:
             return np.polyfit(t, z, 1)[0]
-        case "share_above" | "share_below" as summary, _:
-            beyond = (z - z_score(np.array(float(term["threshold"])), term)) / float(
-                term["softness"]
-            )
-            return sigmoid(beyond if summary == "share_above" else -beyond).mean()
-    return {"mean": z.mean(), "minimum": z.min(), "maximum": z.max(), "latest": z[-1]}[
-        term["summary"]
-    ]
+        case "change", _:
+            before = series[:-window][~np.isnan(series[:-window])]
+            return z.mean() - z_score(before, term).mean() if len(before) else 0
+        case "share_above" | "share_below", _:
+            softness = float(term["softness"])
+            return np.mean(sigmoid(beyond / softness) if softness else beyond > 1e-4)
+        case "mean_above" | "mean_below", _:
+            return beyond.clip(0).mean()
+        case "maximum_above" | "minimum_below", _:
+            return max(beyond.max(), 0)
+        case "latest_above" | "latest_below", _:
+            return max(beyond[-1], 0)
+    plain = {"mean": z.mean(), "minimum": z.min(), "maximum": z.max(), "latest": z[-1]}
+    return plain[term["summary"]]
+
+
+def variable_values(term: dict, data: dict) -> np.ndarray:
+    """Each case's series of the term's variable, which a formula may derive from others."""
+
+    def column(name: str) -> np.ndarray:
+        return data["series"][..., list(data["variables"]).index(name)].astype(float)
+
+    if not term.get("formula"):
+        return column(term["variable"])
+    formula, operands = json.loads(term["formula"]), []
+    for operand in formula["operands"]:
+        values = np.nan
+        for name in operand["variables"]:
+            values = np.where(np.isnan(values), column(name), values)
+        operands.append(np.clip(values * operand["factor"], operand["low"], operand["high"]))
+    if not formula["operation"]:
+        return operands[0]
+    first, second = operands
+    for step in range(1, second.shape[1]):  # The second operand is carried forward.
+        second[:, step] = np.where(np.isnan(second[:, step]), second[:, step - 1], second[:, step])
+    return first / second if formula["operation"] == "ratio" else first - second
 
 
 def term_values(term: dict, schema: dict, data: dict) -> np.ndarray:
-    if term["summary"] in ("value", "category", "above", "known"):
+    if term["summary"] in ("value", "category", "above", "known", "value_above", "value_below"):
         x = data["static"][:, list(data["static_names"]).index(term["variable"])].astype(float)
         if term["summary"] == "category":
             values = x == schema["categories"][term["variable"]][term["category"]]
@@ -74,10 +108,14 @@ def term_values(term: dict, schema: dict, data: dict) -> np.ndarray:
             values = x.astype(np.float32) > np.float32(term["threshold"])
         elif term["summary"] == "known":
             values = ~np.isnan(x)
+        elif term["summary"] == "value_above":
+            values = np.nan_to_num(z_score(np.maximum(x, float(term["threshold"])), term))
+        elif term["summary"] == "value_below":
+            values = -np.nan_to_num(z_score(np.minimum(x, float(term["threshold"])), term))
         else:
             values = np.nan_to_num(z_score(x, term))
     else:
-        series = data["series"][..., list(data["variables"]).index(term["variable"])].astype(float)
+        series = variable_values(term, data)
         values = np.array([summarize(case, term, schema["step_hours"]) for case in series])
     clip = float(term["clip"])
     return np.clip((values - float(term["term_center"])) / float(term["term_scale"]), -clip, clip)
