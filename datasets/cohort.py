@@ -285,9 +285,9 @@ class Cohort:
                     f"the expert's probability {risk[is_wrong][0]:g} is not from 0 to 1. Divide "
                     "percentages by 100."
                 )
-            expert = _as_class(risk)
+            expert = as_class(risk)
         if risk is not None and (
-            expert is None or not np.array_equal(_as_class(risk), expert, True)
+            expert is None or not np.array_equal(as_class(risk), expert, True)
         ):
             risk = None  # The answers have been replaced, or taken away.
         object.__setattr__(self, "expert", expert)
@@ -376,5 +376,6 @@ class Cohort:
             raise self._error(f"`split` holds {listing(sorted(others))}. Use {listing(SPLITS)}.")
 
 
-def _as_class(risk: NDArray[np.float32]) -> NDArray[np.float32]:
+def as_class(risk: NDArray[Any]) -> NDArray[Any]:
+    """Returns 1 for a probability above a half and 0 for any other. NaN stays NaN."""
     return np.where(np.isnan(risk), risk, risk > 0.5)

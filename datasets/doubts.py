@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clinzoo.datasets import doubt_words as words
 from clinzoo.datasets.cohort import Cohort
 from clinzoo.datasets.description import measured_span
 from clinzoo.datasets.doubt_limits import FarLimits, SpanLimits
-from clinzoo.datasets.doubt_words import FAR, FAR_NAMES, NO_DATA, NO_DATA_READ, NO_VALUE
 from clinzoo.datasets.names import is_used
 from clinzoo.datasets.schema import Schema
 from clinzoo.datasets.stays import WholeStays
@@ -47,7 +47,7 @@ def _of_steps(stays: WholeStays, used: Collection[str] | None) -> Iterator[tuple
     read = [is_used(name, used) for name in stays.variables]
     has_data = np.asarray((~np.isnan(stays.values) & read).any(axis=1))
     for row in np.flatnonzero((stays.in_window(has_data) == 0) & any(read)).tolist():
-        yield row, NO_DATA_READ
+        yield row, words.NO_DATA_READ
 
 
 def _of_window(
@@ -56,7 +56,7 @@ def _of_window(
     if cohort.is_table:
         read = [is_used(name, used) for name in cohort.static_names]
         for case in np.flatnonzero(np.isnan(cohort.static[:, read]).all(axis=1) & any(read)):
-            yield int(case), NO_VALUE
+            yield int(case), words.NO_VALUE
     read = [is_used(name, used) for name in cohort.variables]
     if not any(read):
         return
@@ -68,16 +68,16 @@ def _of_window(
     # A stay that has data after the window was there for all of it.
     ends_early = (last < limits.ends_before) & ~(goes_on_to >= window)
     for case in np.flatnonzero(is_empty):
-        yield int(case), NO_DATA
+        yield int(case), words.NO_DATA
     for case in np.flatnonzero(is_unread):
-        yield int(case), NO_DATA_READ
+        yield int(case), words.NO_DATA_READ
     for case in np.flatnonzero(ends_early):
-        yield int(case), f"incomplete window: data end at {last[case]:g} of {window:g} h"
+        yield int(case), words.ends_early(window).around(f"{last[case]:g}")
     for case in np.flatnonzero(first > limits.begins_after):
-        yield int(case), f"incomplete window: data begin at {first[case]:g} of {window:g} h"
+        yield int(case), words.begins_late(window).around(f"{first[case]:g}")
     for case in np.flatnonzero(goes_on_to > limits.lasts_past):
         hours = np.floor(goes_on_to[case] + 0.5)
-        yield int(case), f"data past the window: to {hours:.0f} h, of a window of {window:g} h"
+        yield int(case), words.lasts_long(window).around(f"{hours:.0f}")
 
 
 def range_warnings(cohort: Cohort, schema: Schema, used: Collection[str] | None) -> list[str]:
@@ -108,8 +108,8 @@ def _of_values(
                     unusual.setdefault(case, []).append(name)
     for case, found in unusual.items():
         distinct = list(dict.fromkeys(found))
-        listed, others = ", ".join(distinct[:FAR_NAMES]), len(distinct) - FAR_NAMES
-        yield case, FAR + listed + (f" and {others} more" if others > 0 else "")
+        listed, others = ", ".join(distinct[: words.FAR_NAMES]), len(distinct) - words.FAR_NAMES
+        yield case, words.FAR + listed + (f" and {others} more" if others > 0 else "")
 
 
 def _is_far(

@@ -11,6 +11,8 @@ from clinzoo.datasets.variables import Variable
 from clinzoo.runtime.errors import InputError
 
 MAX_CELLS = 500_000_000
+# SQL and TensorFlow add this to a number of steps, to round it as `Grid.step_of` does.
+STEP_ROUNDING = 5e-10
 
 
 def check_size(cases: int, steps: int, variables: int) -> None:

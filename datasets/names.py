@@ -3,13 +3,18 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 
 @functools.lru_cache(10_000)
 def name_key(name: str) -> str:
     """Returns what is left of a name without letter case, spaces and underscores."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def spelt_as_in(name: str, names: Iterable[str]) -> str | None:
+    """Returns the first of the names that is the same name, if there is one."""
+    return next((own for own in names if name_key(own) == name_key(name)), None)
 
 
 def id_key(name: str) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clinzoo.datasets.cohort import Cohort
-from clinzoo.datasets.names import id_key, name_key, natural_key
+from clinzoo.datasets.names import id_key, name_key, natural_key, spelt_as_in
 from clinzoo.datasets.splits import Splits, check_labels
 from clinzoo.runtime.errors import InputError, listing, unknown
 from clinzoo.runtime.progress import log
@@ -52,7 +52,7 @@ class SplitBy:
 
     def without_feature(self, cohort: Cohort) -> Cohort:
         """Returns the cohort with the column among its `split_columns`, and not its statics."""
-        name = _named(self.by, cohort.static_names)
+        name = spelt_as_in(self.by, cohort.static_names)
         if self.is_time or name is None:
             return cohort
         kept = [other for other in cohort.static_names if other != name]
@@ -149,7 +149,7 @@ class SplitBy:
 
     def _column(self, cohort: Cohort) -> Texts:
         columns = {**cohort.groups, **cohort.split_columns}
-        if (name := _named(self.by, [*cohort.split_columns, *cohort.groups])) is None:
+        if (name := spelt_as_in(self.by, [*cohort.split_columns, *cohort.groups])) is None:
             choices = [TIME, *columns, *cohort.static_names]
             raise InputError(f"{cohort.origin.source}: {unknown('--split-by', self.by, choices)}")
         _refuse_gaps(cohort, columns[name] == "", repr(name))
@@ -182,10 +182,6 @@ class SplitBy:
                 taken.append(at)
                 total += counts[at]
         return taken or [int(counts.argmin())]
-
-
-def _named(name: str, names: Sequence[str]) -> str | None:
-    return next((own for own in names if name_key(own) == name_key(name)), None)
 
 
 def _value_key(value: str) -> str:

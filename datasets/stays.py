@@ -1,6 +1,8 @@
 """Whole stays of any length, for a prediction at every step."""
 
 import hashlib
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, NoReturn
@@ -19,6 +21,8 @@ CLOCK = "time since admission"
 # The fields with a row for each step, and those with a row for each stay.
 PER_STEP = ("values", "step_labels")
 PER_STAY = ("lengths", "first_hours", "onsets")
+
+_BATCH_CELLS = 1_000_000
 
 Rows = NDArray[np.intp]
 
@@ -226,6 +230,14 @@ class _Windows:
 def all_inputs(cohort: Cohort) -> dict[str, Any]:
     """Returns a model's inputs for each case, or for each step of whole stays."""
     return cohort.step_inputs if isinstance(cohort, WholeStays) else cohort.inputs
+
+
+def in_batches(inputs: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """Yields a model's inputs a few rows at a time. Inputs without a row give one empty batch."""
+    rows = next(iter(inputs.values())).shape[0]
+    size = 1 + _BATCH_CELLS // max(1, sum(math.prod(a.shape[1:]) for a in inputs.values()))
+    for start in range(0, max(rows, 1), size):
+        yield {name: array[start : start + size] for name, array in inputs.items()}
 
 
 def measured_field(cohort: Cohort) -> str:

@@ -14,6 +14,7 @@ from clinzoo.runtime.progress import log
 from clinzoo.settings import Settings
 from clinzoo.settings.flat import DECLARATIONS, usual
 from clinzoo.settings.part import Part, declarations
+from clinzoo.settings.terms import SEARCHES
 from clinzoo.settings.training import DescentSettings, RunSettings
 
 if TYPE_CHECKING:
@@ -119,7 +120,7 @@ class Architecture:
 
     def ignores(self, setting: str, recipe: str | None = None) -> bool:
         """Says whether a setting belongs to other parts, or to another recipe."""
-        if setting == "patience" and recipe in ("search", "card") and self.head == "risk":
+        if setting == "patience" and recipe in SEARCHES and self.head == "risk":
             return True  # Nothing in these recipes is stopped early.
         return not any(setting in declarations(part) for part in self.parts(recipe))
 

@@ -1,6 +1,5 @@
 """How a cohort enters a network."""
 
-import math
 from typing import Any, NamedTuple
 
 import keras
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 
 from clinzoo.datasets.cohort import Cohort
 from clinzoo.datasets.schema import Schema
-from clinzoo.datasets.stays import all_inputs
+from clinzoo.datasets.stays import all_inputs, in_batches
 from clinzoo.layers import Standardize, StaticFeatures
 from clinzoo.layers.tensor import Tensor
 
@@ -20,7 +19,6 @@ CONTEXT = "context"
 # The name of the input that takes a clinician's judgement.
 EXPERT = "expert"
 
-_BATCH_CELLS = 1_000_000
 _SCALING_CASES = 256
 _SIDES = {"value_above": 1, "value_below": -1}
 
@@ -107,15 +105,11 @@ def apply(network: keras.Model, cohort: Cohort, **further: Any) -> dict[str, NDA
     longer than the one pass that is needed.
     """
     inputs = all_inputs(cohort) | further
-    rows = next(iter(inputs.values())).shape[0]
     if isinstance(network.input, dict) and EXPERT in network.input:
         inputs[EXPERT] = cohort.judgements
-    size = 1 + _BATCH_CELLS // max(1, sum(math.prod(a.shape[1:]) for a in inputs.values()))
     results = [
-        network(
-            {name: np.asarray(a[start : start + size], np.float32) for name, a in inputs.items()}
-        )
-        for start in range(0, max(rows, 1), size)
+        network({name: np.asarray(array, np.float32) for name, array in batch.items()})
+        for batch in in_batches(inputs)
     ]
     return {
         name: np.concatenate([keras.ops.convert_to_numpy(result[name]) for result in results])

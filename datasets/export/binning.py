@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from clinzoo.datasets.grid import Grid, check_size
+from clinzoo.datasets.grid import STEP_ROUNDING, Grid, check_size
 from clinzoo.datasets.reading.database import fetch, store
 from clinzoo.datasets.variables import Variable
 
@@ -19,8 +19,6 @@ _BATCH_ENTRIES = 400_000
 _BATCH_CELLS = 1_000_000
 _MAX_BATCHES = 25
 
-# As in `Grid.step_of`, 0.3 h must not fall in step 2 of 0.1 h.
-_STEP = "floor(hours / {step_hours!r}::DOUBLE + 5e-10)"
 
 _SPANS = """SELECT rank, max(hours) FILTER (is_valued) AS last, max(hours) AS last_of_any
 FROM timed JOIN valued USING (kind) WHERE rank IS NOT NULL GROUP BY rank"""
@@ -114,7 +112,7 @@ class Binner:
 
     def step_of(self, grid: Grid) -> str:
         """Returns SQL for the step of the window that an entry falls in."""
-        return _STEP.format(step_hours=float(grid.step_hours))
+        return f"floor(hours / {float(grid.step_hours)!r}::DOUBLE + {STEP_ROUNDING!r})"
 
     def inside_words(self, grid: Grid) -> str:
         """Names the part of a stay that is read."""

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from clinzoo.datasets.cohort import FEW_CASES
+from clinzoo.datasets.cohort import FEW_CASES, as_class
 from clinzoo.datasets.names import name_key
 from clinzoo.datasets.options import IfPresent
 from clinzoo.datasets.reading.cells import parse_cells
@@ -61,7 +61,7 @@ class AnswerColumns:
         risk = self._expert_risk(table, classes, class_names, reading)
         for name in (name for name in self.names if name in table):
             if name == self.expert and risk is not None:
-                answers[name] = np.where(np.isnan(risk), np.nan, risk > 0.5)
+                answers[name] = as_class(risk)
                 continue
             positions = read_classes(table, name, classes)
             answers[name] = codes[np.nan_to_num(positions, nan=-1).astype(int)]

@@ -7,7 +7,8 @@ from typing import Any
 from clinzoo.bedside import sql_text as sql
 from clinzoo.bedside.sql_text import double, literal, literals, table, when
 from clinzoo.concepts.derived import Formulas
-from clinzoo.runs.intake import LARGEST, STEP_ROUNDING, Intake, limits_of
+from clinzoo.datasets.grid import STEP_ROUNDING
+from clinzoo.runs.intake import LARGEST, Intake, limits_of
 
 _SIGNS = {"ratio": "/", "difference": "-"}
 

@@ -7,7 +7,7 @@ from clinzoo.bedside.sql_binning import Columns
 from clinzoo.bedside.sql_text import flag, literal, literals, table, when
 from clinzoo.datasets import doubt_words as words
 from clinzoo.datasets.doubt_limits import FarLimits
-from clinzoo.runs.intake import LARGEST, Intake, Reason
+from clinzoo.runs.intake import LARGEST, Intake
 
 
 class Warnings:
@@ -53,14 +53,17 @@ class Warnings:
             when("has_read IS NULL", literal(words.NO_DATA)),
             when("has_read = 0", literal(words.NO_DATA_READ)),
         ]
+        window = intake.window_hours
         if ends := intake.early_ends:
-            holds = f"last_step <= {max(ends)} AND last_hour < {literal(intake.window_hours)}"
+            holds = f"last_step <= {max(ends)} AND last_hour < {literal(window)}"
             hours = self._hours("last_step", "last_step", ends)
-            reasons.append(when(holds, _around(intake.ends_early, hours)))
+            reasons.append(when(holds, _around(words.ends_early(window), hours)))
         if begins := intake.late_begins:
             hours = self._hours("first_step", "(first_step - 1)", begins)
-            reasons.append(when(f"first_step >= {min(begins)}", _around(intake.begins_late, hours)))
-        lasting = _around(intake.lasts_long, _whole("FLOOR(last_hour + 0.5)"))
+            reasons.append(
+                when(f"first_step >= {min(begins)}", _around(words.begins_late(window), hours))
+            )
+        lasting = _around(words.lasts_long(window), _whole("FLOOR(last_hour + 0.5)"))
         return [*reasons, when(f"last_hour > {literal(intake.lasts_past)}", lasting)]
 
     def _hours(self, step: str, steps_passed: str, by_step: Mapping[int, float]) -> str:
@@ -159,5 +162,5 @@ def _whole(number: str) -> str:
     return sql.text(f"CAST({number} AS INTEGER)")
 
 
-def _around(reason: Reason, hours: str) -> str:
+def _around(reason: words.Reason, hours: str) -> str:
     return f"{literal(reason.before)} || {hours} || {literal(reason.after)}"

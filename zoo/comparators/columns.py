@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from clinzoo.datasets.cohort import Cohort
-from clinzoo.datasets.names import name_key
+from clinzoo.datasets.names import spelt_as_in
 from clinzoo.datasets.stays import WholeStays, measured_field
 from clinzoo.evaluation.tallies import Array
 from clinzoo.runtime.errors import InputError
@@ -15,8 +15,7 @@ from clinzoo.runtime.errors import InputError
 
 def column_named(name: str, cohort: Cohort) -> str | None:
     """Returns the variable or static of this name as the cohort spells it, if it has one."""
-    names = (*cohort.variables, *cohort.static_names)
-    return next((own for own in names if name_key(own) == name_key(name)), None)
+    return spelt_as_in(name, (*cohort.variables, *cohort.static_names))
 
 
 def without_columns(cohort: Cohort, names: Sequence[str]) -> Cohort:

@@ -4,7 +4,6 @@ Each term is its summary, and then its scaling. bedside/sql_terms.py has the sam
 """
 
 import json
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -18,12 +17,12 @@ from clinzoo.concepts.sparse import Floats
 from clinzoo.concepts.term_model import Term, TermModel
 from clinzoo.concepts.vocabulary import SHARP, SIDES
 from clinzoo.datasets.schema import Schema
+from clinzoo.datasets.stays import in_batches
 from clinzoo.summaries import EDGE_TOLERANCE, SUMMARIES, View, lowered
 
 # The largest z-score of a single value, as in the layers.
 VALUE_CLIP = 4.0
 
-_BATCH_CELLS = 1_000_000
 _OPERATIONS = {"ratio": np.divide, "difference": np.subtract}
 
 
@@ -35,12 +34,8 @@ def term_outputs(model: TermModel, schema: Schema, inputs: Mapping[str, Any]) ->
         schema: The model's inputs.
         inputs: Raw values under the Keras model's names, and perhaps `concept_overrides`.
     """
-    rows = next(iter(inputs.values())).shape[0]
-    size = 1 + _BATCH_CELLS // max(1, sum(math.prod(a.shape[1:]) for a in inputs.values()))
-    sparse, parts = model.sparse(), []
-    for start in range(0, max(rows, 1), size):
-        batch = {name: array[start : start + size] for name, array in inputs.items()}
-        parts.append(sparse.activations(_Batch(schema, batch).scores(model)))
+    sparse = model.sparse()
+    parts = [sparse.activations(_Batch(schema, own).scores(model)) for own in in_batches(inputs)]
     activations = np.concatenate(parts)
     if OVERRIDES in inputs:
         activations = np.where(np.isnan(inputs[OVERRIDES]), activations, inputs[OVERRIDES])

@@ -10,9 +10,9 @@ from clinzoo.concepts.clinical_words import percent, said_of_case
 from clinzoo.datasets.cohort import Cohort
 from clinzoo.datasets.schema import Schema
 from clinzoo.evaluation.metrics import Array
-from clinzoo.inputs import apply
 from clinzoo.models.card import line_values
 from clinzoo.models.term_reader import TermReader
+from clinzoo.models.terms import term_scores
 
 BASELINE = "baseline"
 
@@ -24,13 +24,7 @@ def contribution_tables(
 
     A concept's terms and baseline sum to its logit, and the concepts and theirs to the risk's.
     """
-    scores = apply(
-        keras.Model(
-            {name: model.input[name] for name in cohort.inputs},
-            {"terms": model.get_layer("terms").output},
-        ),
-        cohort,
-    )["terms"]
+    scores = term_scores(model, cohort)
     parts = scores.astype(float) * terms["weight"].to_numpy()
     own = terms[
         ["concept", "description", "variable", "summary", "window_hours", "threshold", "weight"]

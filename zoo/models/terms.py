@@ -7,9 +7,11 @@ import keras
 import numpy as np
 
 from clinzoo.concepts.derived import layer_formulas
+from clinzoo.concepts.sparse import Floats
 from clinzoo.concepts.term_model import Term, TermModel
+from clinzoo.datasets.cohort import Cohort
 from clinzoo.datasets.schema import Schema
-from clinzoo.inputs import StaticTerm, raw_inputs, static_layer
+from clinzoo.inputs import StaticTerm, apply, raw_inputs, static_layer
 from clinzoo.layers import (
     ConceptBottleneck,
     ConceptCorrelation,
@@ -82,6 +84,12 @@ class TermLayers:
 def summary_layer(model: keras.Model) -> SoftWindowSummary | None:
     """Returns a term model's layer of summaries. The model of a table has none."""
     return next((layer for layer in model.layers if layer.name == "summaries"), None)
+
+
+def term_scores(model: keras.Model, cohort: Cohort) -> Floats:
+    """Returns `[cases, terms]`: each term as a term model's concepts or head read it."""
+    inputs = {name: model.input[name] for name in cohort.inputs}
+    return apply(keras.Model(inputs, {"terms": model.get_layer("terms").output}), cohort)["terms"]
 
 
 def term_risk_model(

@@ -14,9 +14,10 @@ from clinzoo.concepts.objective import Objective
 from clinzoo.concepts.sparse import Floats
 from clinzoo.concepts.term_model import TermModel
 from clinzoo.datasets.cohort import Cohort
-from clinzoo.inputs import CONTEXT, apply
+from clinzoo.inputs import CONTEXT
 from clinzoo.models import ZooModel
 from clinzoo.models.building import headed
+from clinzoo.models.terms import term_scores
 from clinzoo.recipes.descent import descend, finished
 from clinzoo.recipes.job import Fitted, Job, with_validation_cases
 from clinzoo.recipes.search import term_fit
@@ -88,8 +89,7 @@ def _adapted_terms(job: Job, train: Cohort, held_out: Cohort | None) -> Fitted:
     stored, old = job.start.model, job.start.terms
     table, prior = old.features(), old.sparse()
     with stage(f"Adapting {len(table)} terms to {len(train):,} cases"), threadpool_limits(1):
-        scores = keras.Model(stored.input, {"terms": stored.get_layer("terms").output})
-        values = apply(scores, train)["terms"]
+        values = term_scores(stored, train)
         signs = _kept_signs(job, table)
         objectives = [Objective(values, train.label, r, signs=signs, prior=prior) for r in _RIDGES]
         losses = [_held_out_loss(objective, train, job.settings.seed) for objective in objectives]

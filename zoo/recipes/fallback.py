@@ -84,10 +84,11 @@ def _refit_chance(model: DeferModel, answers: pd.DataFrame, features: Floats, jo
 
     # The gate's logit is the first feature. It counts only if it leads to fewer errors.
     without_gate = features * (np.arange(features.shape[1]) > 0)
-    best = max((without_gate, features), key=lambda columns: gains @ deferred(columns))
+    tried = [(columns, deferred(columns)) for columns in (without_gate, features)]
+    best, is_deferred = max(tried, key=lambda pair: gains @ pair[1])
     regression.fit(best, is_right)
     model.set_expert_chance(regression.coef_, regression.intercept_[0])
-    return deferred(best)
+    return is_deferred
 
 
 def _verdict(answers: pd.DataFrame, job: Job) -> dict[str, Any]:

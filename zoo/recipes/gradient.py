@@ -15,11 +15,10 @@ from clinzoo.concepts.teacher import teacher_targets
 from clinzoo.concepts.term_model import TermModel
 from clinzoo.concepts.windows import every_term, hardened, learned
 from clinzoo.evaluation.calibration import platt_scaling
-from clinzoo.inputs import apply
 from clinzoo.layers import AnnealWindows
 from clinzoo.models import ZooModel
 from clinzoo.models.building import built
-from clinzoo.models.terms import summary_layer
+from clinzoo.models.terms import summary_layer, term_scores
 from clinzoo.recipes.descent import descend
 from clinzoo.recipes.job import Fitted, Job
 from clinzoo.recipes.search import term_fit
@@ -92,8 +91,7 @@ def fit_dense(job: Job, model: ZooModel) -> DenseFit:
         calculator = Calculator(job.schema, job.train, settings.log_scales)
         features = calculator.features(hardened(summary, terms, calculator))
         # The windows have moved since the terms were scaled, and a weight is per deviation.
-        scores = keras.Model(model.input, {"terms": model.get_layer("terms").output})
-        dense = _weights_of(model).moved(apply(scores, job.train)["terms"], features.values)
+        dense = _weights_of(model).moved(term_scores(model, job.train), features.values)
         problem = _problem(job, settings, dense.tidied(), features)
     return DenseFit(calculator, features, problem, checkpoint.table(), checkpoint.snapshots)
 

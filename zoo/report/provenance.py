@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from clinzoo.datasets.schema import Schema
+from clinzoo.settings.terms import SEARCHES
 
 Config = Mapping[str, Any]
 
@@ -90,7 +91,7 @@ def method(config: Config) -> str:
     """Says how the data was used."""
     if change := change_of(config):
         fitting = _HOW_CHANGED[change]
-    elif config["settings"]["recipe"] in ("search", "card") and config["head"] == "risk":
+    elif config["settings"]["recipe"] in SEARCHES and config["head"] == "risk":
         fitting = "The terms, their windows and their thresholds were fitted to the training split."
     else:
         fitting = "The validation split decided when training stopped, and any calibration."

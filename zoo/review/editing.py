@@ -19,6 +19,7 @@ from clinzoo.runs.folder import new_folder
 from clinzoo.runs.run import Run, load_run
 from clinzoo.runtime.errors import InputError
 from clinzoo.runtime.startup import import_tensorflow
+from clinzoo.settings.terms import SEARCHES
 from clinzoo.training.lineage import Parent, child_folder
 from clinzoo.training.plan import Plan
 from clinzoo.training.stored_plan import plan_again
@@ -125,7 +126,7 @@ def _for_refit(plan: Plan, old: pd.DataFrame, edits: Edits) -> Plan:
     used = {*map(name_key, variables_read(edits.terms))}
     earlier = dict.fromkeys([*plan.settings.forbid, *variables_read(old)])
     forbid = [name for name in earlier if name_key(name) not in used]
-    again = plan.settings.recipe in ("search", "card") and plan.settings.use_validation
+    again = plan.settings.recipe in SEARCHES and plan.settings.use_validation
     settings = plan.settings.but(forbid=tuple(forbid), grouping=None, use_validation=again)
     return replace(plan, settings=settings)
 

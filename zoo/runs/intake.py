@@ -18,8 +18,6 @@ from clinzoo.datasets.variables import Variable
 # Beyond this, a number does not fit in a model's 32 bits. It then counts as not measured.
 LARGEST = 1e38
 NO_LIMITS = (-LARGEST, LARGEST)
-# Without this, 0.3 h would fall in step 2 of 0.1 h.
-STEP_ROUNDING = 5e-10
 
 
 def limits_of(variable: Variable) -> tuple[float, float]:
@@ -33,13 +31,6 @@ class Checked(NamedTuple):
     name: str
     is_static: bool
     limits: FarLimits
-
-
-class Reason(NamedTuple):
-    """The words of a warning, around a number of hours."""
-
-    before: str
-    after: str
 
 
 @dataclass(frozen=True)
@@ -148,18 +139,6 @@ class Intake:
     def lasts_past(self) -> float:
         """The hour after which a stay's data go on for long past the window."""
         return SpanLimits.of(self.schema).lasts_past
-
-    @property
-    def ends_early(self) -> Reason:
-        return Reason("incomplete window: data end at ", f" of {self.window_hours:g} h")
-
-    @property
-    def begins_late(self) -> Reason:
-        return Reason("incomplete window: data begin at ", f" of {self.window_hours:g} h")
-
-    @property
-    def lasts_long(self) -> Reason:
-        return Reason("data past the window: to ", f" h, of a window of {self.window_hours:g} h")
 
     @property
     def too_soon(self) -> str:

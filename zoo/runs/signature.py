@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from clinzoo.datasets.grid import STEP_ROUNDING
 from clinzoo.datasets.variables import Variable
 from clinzoo.inputs import EXPERT
 from clinzoo.layers.tensor import Tensor
-from clinzoo.runs.intake import LARGEST, STEP_ROUNDING, Intake, limits_of
+from clinzoo.runs.intake import LARGEST, Intake, limits_of
 from clinzoo.runs.signature_warnings import Findings, Flags, warning_of
 
 Tensors = dict[str, Tensor]

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from clinzoo.datasets import doubt_words as words
 from clinzoo.layers.tensor import Tensor
-from clinzoo.runs.intake import Intake, Reason
+from clinzoo.runs.intake import Intake
 
 # Whether a reason holds, and its words.
 Reasons = list[tuple[Tensor, Tensor]]
@@ -64,14 +64,16 @@ def _of_window(found: Findings, intake: Intake) -> Reasons:
     steps = tf.where(tf.reduce_any(is_measured, axis=1))[:, 0] + 1
     last = tf.maximum(tf.reduce_max(steps), 0)
     first = tf.minimum(tf.reduce_min(steps), last)
-    ending = tf.gather(_by_step(intake.early_ends, intake.ends_early, intake), last)
-    beginning = tf.gather(_by_step(intake.late_begins, intake.begins_late, intake), first)
+    window = intake.window_hours
+    ending = tf.gather(_by_step(intake.early_ends, words.ends_early(window), intake), last)
+    beginning = tf.gather(_by_step(intake.late_begins, words.begins_late(window), intake), first)
     hours = tf.strings.as_string(tf.floor(found.last_hour + 0.5), precision=0)
-    lasting = tf.strings.join([intake.lasts_long.before, hours, intake.lasts_long.after])
+    before, after = words.lasts_long(window)
+    lasting = tf.strings.join([before, hours, after])
     return [
         (last == 0, words.NO_DATA),
         (is_unread & (last > 0), words.NO_DATA_READ),
-        ((ending != "") & (found.last_hour < intake.window_hours), ending),
+        ((ending != "") & (found.last_hour < window), ending),
         (beginning != "", beginning),
         (found.last_hour > intake.lasts_past, lasting),
     ]
@@ -92,9 +94,9 @@ def _of_implausible(found: Findings, intake: Intake) -> Reasons:
     return reasons
 
 
-def _by_step(hours: Mapping[int, float], reason: Reason, intake: Intake) -> list[str]:
+def _by_step(hours: Mapping[int, float], reason: words.Reason, intake: Intake) -> list[str]:
     return [
-        f"{reason.before}{hours[step]:g}{reason.after}" if step in hours else ""
+        reason.around(f"{hours[step]:g}") if step in hours else ""
         for step in range(intake.schema.steps + 1)
     ]
 

@@ -11,6 +11,8 @@ _STRENGTHS = {"ridge": 3e-2, "lasso": 1e-2, "horseshoe": 1e-3}
 
 Recipe = Literal["search", "gradient", "paper", "card"]
 
+# The recipes that search for terms. They stop nothing early, so need no validation cases to fit.
+SEARCHES = ("search", "card")
 LEARNED_GROUPING = "learned"
 CARD_LINES = 10
 # A run that records none of these settings was searched without the rules that they set.

@@ -21,6 +21,7 @@ from clinzoo.evaluation.paired import Score, paired_table
 from clinzoo.evaluation.ward import caught_curve
 from clinzoo.runtime.progress import stage
 from clinzoo.settings import Settings
+from clinzoo.settings.terms import SEARCHES
 from clinzoo.training.plan import Plan
 
 MODEL = "this model"
@@ -109,7 +110,7 @@ class Comparators:
         assert plan
         train, validation = plan.fitted_cases()
         summaries = Summaries(plan.schema, settings.forbid, settings.habits is not False)
-        refit = settings.recipe in ("search", "card") and settings.use_validation
+        refit = settings.recipe in SEARCHES and settings.use_validation
         with stage("Fitting boosted trees to compare with"):
             trees = Trees(summaries, train, validation, refit, settings.seed)
         return trees, plan.sampling.offset if plan.sampling else 0.0

@@ -20,9 +20,6 @@ if TYPE_CHECKING:
     from clinzoo.concepts.term_model import TermModel
     from clinzoo.recipes.job import Fitted
 
-# The encoders that can roll, under a risk head.
-_ENCODERS = ("cbm", "summaries", "card", "lstm", "grud")
-
 
 def rolling_settings(architecture: Architecture, settings: Settings, cohort: Cohort) -> Settings:
     """Fills in the defaults of a rolling run, or refuses a model or a flag that does not fit."""
@@ -31,8 +28,8 @@ def rolling_settings(architecture: Architecture, settings: Settings, cohort: Coh
         if given:
             raise InputError(f"{', '.join(map(flag, given))}: only for --rolling. Add that.")
         return settings
-    if architecture.head != "risk" or architecture.encoder not in _ENCODERS:
-        able = [str(ENCODERS[name].model) for name in _ENCODERS]
+    if architecture.head != "risk" or not ENCODERS[architecture.encoder].takes(cohort.kind):
+        able = [own.model for own in ENCODERS.values() if own.model and own.takes(cohort.kind)]
         raise InputError(
             f"--model {architecture.model} cannot roll. Use {', '.join(able)}, or leave out "
             "--rolling."
