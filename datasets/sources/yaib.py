@@ -16,7 +16,7 @@ from clinzoo.datasets.reading.folders import find_file
 from clinzoo.datasets.reading.frames import open_table
 from clinzoo.datasets.reading.numbers import NumberFormat
 from clinzoo.datasets.reading.record import Reading
-from clinzoo.datasets.reading.rows import FileFormat
+from clinzoo.datasets.reading.rows import FileFormat, literal_path
 from clinzoo.datasets.reading.statics import read_statics
 from clinzoo.datasets.stays import WholeStays, check_steps, onsets_of
 from clinzoo.datasets.variables import Variable, source_variables
@@ -126,7 +126,7 @@ def _table(path: Path, ids: pd.Index, required: list[str]) -> pd.DataFrame:
     """Returns a file's numbers, with each row's position in `ids` and any time as a step."""
     try:
         with connect() as database:
-            file = database.read_parquet(str(path))
+            file = database.read_parquet(literal_path(path))
             if absent := [name for name in (_STAY, *required) if name not in file.columns]:
                 raise InputError(f"{path} lacks the column {listing(absent)}. Give YAIB's file.")
             check_steps(file.shape[0], file.shape[1] - 2)

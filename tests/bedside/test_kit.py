@@ -122,6 +122,13 @@ def test_a_check_refuses_what_it_cannot_compare(exported, results, tmp_path):
         clinzoo.check_kit(kit, results)
 
 
+def test_a_kit_in_the_home_folder_is_not_checked_against_itself(exported, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    shutil.copytree(exported.kit, tmp_path / "kit")
+    with pytest.raises(InputError, match="the kit's own file"):
+        clinzoo.check_kit("~/kit", "~/kit/expected.csv")
+
+
 def test_an_export_refuses_with_what_would_work_and_loses_nothing(trained, exported, tmp_path):
     before, cbm, new = exported.path.read_text(), trained("cbm"), tmp_path / "new.sql"
     (tmp_path / "mine-kit").mkdir()

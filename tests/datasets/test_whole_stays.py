@@ -164,6 +164,16 @@ def test_yaib_reads_a_task_of_one_label_a_stay_and_refuses_what_does_not_fit(yai
             load_data(yaib(**changed), rolling=rolling)
 
 
+def test_a_yaib_folder_whose_name_looks_like_a_pattern_is_read_itself(yaib, tmp_path):
+    once = pd.DataFrame({"stay_id": [3, 7]})
+    for name, labels in {"site[1]": [0, 1], "site1": [1, 0]}.items():
+        yaib(outc=once.assign(label=labels))
+        (tmp_path / name).mkdir()
+        for file in list(tmp_path.glob("*.parquet")):
+            file.rename(tmp_path / name / file.name)
+    assert load_data(f"yaib:{tmp_path / 'site[1]'}").label.tolist() == [0, 1]
+
+
 def test_yaibs_demo_has_its_published_counts(public_data):
     stays = load_data(f"yaib:{public_data('yaib-demo/aki/eicu_demo')}", rolling=True)
     assert (len(stays), len(stays.values), stays.label.sum()) == (1988, 78_205, 698)

@@ -56,9 +56,10 @@ def check_kit(kit: str | Path, results: str | Path | pd.DataFrame) -> Verdict:
     Raises:
         InputError: The kit or the results cannot be read.
     """
-    expected = _read_expected(Path(kit).expanduser())
+    folder = Path(kit).expanduser()
+    expected = _read_expected(folder)
     source = results if isinstance(results, pd.DataFrame) else Path(results).expanduser()
-    if isinstance(source, Path) and source.resolve() == Path(kit, "expected.csv").resolve():
+    if isinstance(source, Path) and source.resolve() == (folder / "expected.csv").resolve():
         raise InputError(f"{source} is the kit's own file. Give the results of your installation.")
     return compared(expected, _read_results(source, _answers(expected)))
 
