@@ -29,7 +29,8 @@ def case_warnings(
         schema: What the model was trained on.
         used: The variables and statics that the model reads. None means all.
     """
-    names = [*cohort.variables], [*cohort.static_names]
+    statics = cohort.window_statics if isinstance(cohort, WholeStays) else cohort.static_names
+    names = [*cohort.variables], [*statics]
     if names != ([*schema.variables], [*schema.static_names]):
         cohort = schema.align(cohort, allow_missing=True, quietly=True, used=used)
     if isinstance(cohort, WholeStays):

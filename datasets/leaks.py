@@ -64,7 +64,8 @@ def _best_auroc(
         if min(target.sum(), (~target).sum()) < _FEWEST_OF_A_CLASS:
             continue
         for rank in ranks:
-            best = max(best, _auroc(rank, target), 1 - _auroc(rank, target))
+            auroc = _auroc(rank, target)
+            best = max(best, auroc, 1 - auroc)
         if is_category or len(levels) <= 20:
             best = max(best, _auroc(rankdata(_share_among_others(level_of, target)), target))
     return best

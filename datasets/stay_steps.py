@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from clinzoo.datasets.cohort import Cohort
 from clinzoo.datasets.grid import Grid
 from clinzoo.datasets.outcomes import OutcomeRule
-from clinzoo.datasets.stays import WholeStays, check_steps
+from clinzoo.datasets.stays import WholeStays, check_steps, first_rows_of
 from clinzoo.datasets.variables import Variable
 from clinzoo.runtime.errors import InputError
 
@@ -60,7 +60,7 @@ class StaySteps:
         case = events["case"].to_numpy(np.intp)
         step = self.step.step_of(events["hours"].to_numpy(float))
         inside = (step >= 0) & (step < self.lengths[case])
-        first_rows = np.cumsum(self.lengths) - self.lengths
+        first_rows = first_rows_of(self.lengths)
         row = first_rows[case[inside]] + step[inside].astype(np.intp)
         # Each row is filled as if it were a case of a single step.
         values, dropped = self.step.fill(events[inside].assign(case=row, hours=0), rows, variables)
@@ -77,7 +77,7 @@ class StaySteps:
         """Returns those of the cases that have a step, with `values` as their rows."""
         kept, step_hours = self.lengths > 0, self.step.step_hours
         lengths, onsets = self.lengths[kept], self.onsets[kept]
-        first_rows = np.cumsum(lengths) - lengths
+        first_rows = first_rows_of(lengths)
         times = (np.arange(lengths.sum()) - np.repeat(first_rows, lengths) + 1) * step_hours
         labels = self.rule.apply(times, np.repeat(onsets, lengths), np.nan).label
         # An outcome beyond the horizon of a stay's last step is none that the stay could warn of.

@@ -37,6 +37,11 @@ def check_steps(steps: int, variables: int) -> None:
         )
 
 
+def first_rows_of(lengths: Rows) -> Rows:
+    """Returns the row at which each stay begins, when stays of these lengths lie end to end."""
+    return np.cumsum(lengths) - lengths
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class WholeStays(Cohort):
     """A cohort that keeps every step of each stay once, and cuts windows from them as needed.
@@ -89,7 +94,7 @@ class WholeStays(Cohort):
 
     @cached_property
     def first_rows(self) -> Rows:
-        return np.cumsum(self.lengths) - self.lengths
+        return first_rows_of(self.lengths)
 
     @cached_property
     def stay_of(self) -> Rows:
@@ -121,6 +126,11 @@ class WholeStays(Cohort):
         return f"{len(self.values):,} steps in all, with windows of {super().layout}"
 
     @property
+    def window_statics(self) -> list[str]:
+        """The names of a window's statics: those of its stay, and then any clock."""
+        return [*self.static_names, CLOCK] if self.has_clock else [*self.static_names]
+
+    @property
     def step_inputs(self) -> dict[str, Any]:
         """A model's inputs for every row. The series are cut only when a slice is asked for."""
         return {"series": _Windows(self), "static": self._static_at(np.arange(len(self.values)))}
@@ -135,7 +145,7 @@ class WholeStays(Cohort):
             static=self._static_at(rows),
             label=self.step_labels[rows],
             variables=self.variables,
-            static_names=[*self.static_names, *[CLOCK] * self.has_clock],
+            static_names=self.window_statics,
             groups={name: of[stay] for name, of in self.groups.items()},
             class_names=self.class_names,
             step_hours=self.step_hours,
@@ -160,7 +170,7 @@ class WholeStays(Cohort):
     def take(self, rows: Any) -> "WholeStays":
         stays = np.arange(len(self))[rows]
         lengths = self.lengths[stays]
-        shifts = self.first_rows[stays] - (np.cumsum(lengths) - lengths)
+        shifts = self.first_rows[stays] - first_rows_of(lengths)
         steps = np.repeat(shifts, lengths) + np.arange(lengths.sum())
         own = {name: getattr(self, name)[steps] for name in PER_STEP}
         own |= {name: getattr(self, name)[stays] for name in PER_STAY}
@@ -232,10 +242,14 @@ def all_inputs(cohort: Cohort) -> dict[str, Any]:
     return cohort.step_inputs if isinstance(cohort, WholeStays) else cohort.inputs
 
 
-def in_batches(inputs: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """Yields a model's inputs a few rows at a time. Inputs without a row give one empty batch."""
+def in_batches(inputs: Mapping[str, Any], size: int | None = None) -> Iterator[dict[str, Any]]:
+    """Yields a model's inputs `size` rows at a time, by default about a million values.
+
+    Inputs without a row give one empty batch.
+    """
     rows = next(iter(inputs.values())).shape[0]
-    size = 1 + _BATCH_CELLS // max(1, sum(math.prod(a.shape[1:]) for a in inputs.values()))
+    if size is None:
+        size = 1 + _BATCH_CELLS // max(1, sum(math.prod(a.shape[1:]) for a in inputs.values()))
     for start in range(0, max(rows, 1), size):
         yield {name: array[start : start + size] for name, array in inputs.items()}
 
@@ -247,6 +261,6 @@ def measured_field(cohort: Cohort) -> str:
 
 def onsets_of(labels: NDArray[Any], lengths: Rows, hours_ahead: float) -> NDArray[np.float64]:
     """Returns the `onsets` of hourly labels that turn positive `hours_ahead` before the outcome."""
-    first_rows = np.cumsum(lengths) - lengths
+    first_rows = first_rows_of(lengths)
     hours = np.arange(len(labels)) - np.repeat(first_rows, lengths) + 1.0
     return np.minimum.reduceat(np.where(labels == 1, hours, np.inf), first_rows) + hours_ahead

@@ -13,7 +13,7 @@ from clinzoo.datasets.grid import Grid
 from clinzoo.datasets.names import natural_key
 from clinzoo.datasets.reading.database import store
 from clinzoo.datasets.stay_steps import StaySteps
-from clinzoo.datasets.stays import check_steps
+from clinzoo.datasets.stays import check_steps, first_rows_of
 from clinzoo.runtime.errors import InputError
 from clinzoo.runtime.progress import log
 
@@ -44,8 +44,7 @@ class StepBinner(Binner):
         self.connection, self.cases = of_stays.connection, int(steps.lengths.sum())
         check_steps(self.cases, 1)
         self.positions = self.stays = np.arange(self.cases)
-        spans = pd.DataFrame({"steps": steps.lengths})
-        spans["first_row"] = spans["steps"].cumsum() - spans["steps"]
+        spans = pd.DataFrame({"steps": steps.lengths, "first_row": first_rows_of(steps.lengths)})
         spans = spans.iloc[of_stays.positions].assign(rank=range(len(spans)))
         store(self.connection, "spans", spans, **dict.fromkeys(spans.columns, "BIGINT"))
         self.connection.execute(_BY_STEP.format(step=of_stays.step_of(steps.step)))

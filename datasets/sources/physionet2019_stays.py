@@ -11,7 +11,7 @@ from clinzoo.datasets.cohort import Origin
 from clinzoo.datasets.grid import Grid
 from clinzoo.datasets.names import name_key, natural_key
 from clinzoo.datasets.sources.physionet2019 import LABEL, parse_record, read_records
-from clinzoo.datasets.stays import WholeStays, check_steps, onsets_of
+from clinzoo.datasets.stays import WholeStays, check_steps, first_rows_of, onsets_of
 from clinzoo.datasets.variables import read_variables, source_variables
 from clinzoo.runtime.errors import InputError
 
@@ -35,7 +35,7 @@ def load(
     check_steps(int(lengths.sum()), len(known))
     rows = np.concatenate([np.zeros((0, len(columns) + 1), np.float32), *map(records.get, ids)])
     values, labels = rows[:, : len(known)].copy(), rows[:, -1].copy()
-    first = rows[np.cumsum(lengths) - lengths]
+    first = rows[first_rows_of(lengths)]
     dropped = {own.name: own.drop_implausible(values[:, at]) for at, own in enumerate(known)}
     return WholeStays(
         ids=np.array(ids, str),

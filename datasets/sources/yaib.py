@@ -13,12 +13,12 @@ from clinzoo.datasets.cohort import Cohort, Origin
 from clinzoo.datasets.grid import Grid
 from clinzoo.datasets.reading.database import connect
 from clinzoo.datasets.reading.folders import find_file
-from clinzoo.datasets.reading.frames import open_table
 from clinzoo.datasets.reading.numbers import NumberFormat
 from clinzoo.datasets.reading.record import Reading
-from clinzoo.datasets.reading.rows import FileFormat, literal_path
+from clinzoo.datasets.reading.rows import literal_path
 from clinzoo.datasets.reading.statics import read_statics
-from clinzoo.datasets.stays import WholeStays, check_steps, onsets_of
+from clinzoo.datasets.reading.table import read_table
+from clinzoo.datasets.stays import WholeStays, check_steps, first_rows_of, onsets_of
 from clinzoo.datasets.variables import Variable, source_variables
 from clinzoo.runtime.errors import InputError, listing
 
@@ -75,7 +75,7 @@ def load_stays(path: Path, *, hours: float = 24) -> WholeStays:
 
 def _read(folder: Path, hours: float | None) -> _Folder:
     paths = {stem: find_file(folder, stem, [".parquet"]) for stem in ("sta", "dyn")}
-    people = open_table(paths["sta"], "", [_STAY], [], FileFormat())
+    people = read_table(paths["sta"], [_STAY])
     people.check_unique(_STAY)
     statics = read_statics(
         people, people.others([_STAY]), (), NumberFormat(None, "refuse"), Reading()
@@ -94,7 +94,7 @@ def _read(folder: Path, hours: float | None) -> _Folder:
     variables = [known.get(name, Variable(name)) for name in names]
     check_steps(int(lengths.sum()), len(names))
     values = np.full((lengths.sum(), len(names)), np.nan, np.float32)
-    values[(np.cumsum(lengths) - lengths)[rows["stay"]] + rows[_TIME]] = rows[names]
+    values[first_rows_of(lengths)[rows["stay"]] + rows[_TIME]] = rows[names]
     dropped = {own.name: own.drop_implausible(values[:, at]) for at, own in enumerate(variables)}
     stays = WholeStays(
         ids=ids.to_numpy(str),

@@ -103,17 +103,10 @@ def fit_time(setup: Setup) -> pd.DataFrame:
 def travel(setup: Setup) -> pd.DataFrame:
     """Trains on all levels of `--site` but one, and tests on that."""
     data, _ = setup.cohorts
-    if setup.site not in data.categories:
-        raise unknown("--site", setup.site, data.categories)
-    codes, stored = (
-        data.static[:, list(data.static_names).index(setup.site)],
-        setup.study.store(data),
-    )
+    sites, stored = setup.sites(), setup.study.store(data)
     forbid, trials = (*(setup.settings.forbid or ()), setup.site), []
-    for level, code in data.categories[setup.site].items():
-        part = setup.study.part(
-            stored, np.flatnonzero(codes != code), np.flatnonzero(codes == code)
-        )
+    for level, rows in sites.items():
+        part = setup.study.part(stored, *rows)
         for name in _named(setup):
             for trial in _trials(setup, name, f"{level}: {name}", forbid=forbid):
                 labels = {**trial.labels, "split": (level, trial.labels["split"])}

@@ -11,7 +11,7 @@ from clinzoo.datasets.cohort import Cohort
 from clinzoo.datasets.splits import hold_out
 from clinzoo.evaluation.metrics import auroc
 from clinzoo.registry import MODELS
-from clinzoo.runtime.errors import InputError, unknown
+from clinzoo.runtime.errors import InputError
 from clinzoo.scripts.benchmarks.setup import Setup
 from clinzoo.studies.scoring import scores
 from clinzoo.studies.spread import with_spread
@@ -31,10 +31,7 @@ def adaptation(setup: Setup) -> pd.DataFrame:
     models are tested on its other cases.
     """
     data, _ = setup.cohorts
-    if setup.site not in data.categories:
-        raise unknown("--site", setup.site, data.categories)
-    column = list(data.static_names).index(setup.site)
-    codes, others = data.static[:, column], np.arange(len(data.static_names)) != column
+    sites, others = setup.sites(), np.array(data.static_names) != setup.site
     # No model may read which site a case is from.
     data = replace(
         data,
@@ -44,12 +41,12 @@ def adaptation(setup: Setup) -> pd.DataFrame:
     )
     model = next((name for name in setup.models if name in MODELS), "cbm")
     stored, trials = setup.study.store(data), []
-    for level, code in setup.cohorts[0].categories[setup.site].items():
-        rows = np.flatnonzero(codes != code), np.flatnonzero(codes == code)
+    for level, rows in sites.items():
         if len(rows[1]) < 1.5 * _LOCAL_CASES:
             raise InputError(f"{level!r} has only {len(rows[1])} cases. Choose another --site.")
         own = setup.trials(model, {"site": level}, "scripts.benchmarks.adaptation:three_ways")
-        trials += [replace(trial, stored=setup.study.part(stored, *rows)) for trial in own]
+        part = setup.study.part(stored, *rows)
+        trials += [replace(trial, stored=part) for trial in own]
     table = pd.DataFrame(
         [(result["site"], *row) for result in setup.run(trials) for row in result["rows"]],
         columns=["site", "model", *_DIGITS],

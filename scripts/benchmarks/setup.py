@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from clinzoo.architecture import Architecture
 from clinzoo.datasets.cohort import Cohort
-from clinzoo.datasets.stays import WholeStays
+from clinzoo.datasets.stays import Rows, WholeStays
 from clinzoo.runtime.atomic import new_file
-from clinzoo.runtime.errors import InputError
+from clinzoo.runtime.errors import InputError, unknown
 from clinzoo.settings import Settings
 from clinzoo.studies.study import Study
 from clinzoo.studies.trial import Result, Stored, Trial
@@ -45,6 +46,17 @@ class Setup:
     @cached_property
     def splits(self) -> list[tuple[Stored, int]]:
         return self.study.splits(*self.cohorts, self.settings.seed, self.repeats, self.folds)
+
+    def sites(self) -> dict[str, tuple[Rows, Rows]]:
+        """Returns, for each level of `--site`, the rows of the other levels and then its own."""
+        data, _ = self.cohorts
+        if self.site not in data.categories:
+            raise unknown("--site", self.site, data.categories)
+        codes = data.static[:, list(data.static_names).index(self.site)]
+        return {
+            level: (np.flatnonzero(codes != code), np.flatnonzero(codes == code))
+            for level, code in data.categories[self.site].items()
+        }
 
     def needs_series(self) -> None:
         """Refuses data from which no concept model can be learned."""

@@ -1,6 +1,6 @@
 """Boosted trees on summaries of each window: the black box that a model should come near."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import islice
 
@@ -11,7 +11,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from clinzoo.datasets.cohort import Cohort
 from clinzoo.datasets.names import name_key
 from clinzoo.datasets.schema import Schema
-from clinzoo.datasets.stays import all_inputs
+from clinzoo.datasets.stays import all_inputs, in_batches
 from clinzoo.evaluation.tallies import Array, ratio
 
 _LEAST_ROUNDS, _MOST_ROUNDS = 20, 400
@@ -34,7 +34,8 @@ class Summaries:
 
     def of(self, cohort: Cohort) -> Array:
         """Returns `[cases, features]`, with NaN for unknown. Whole stays give a row a step."""
-        return np.concatenate([self.of_inputs(inputs) for inputs in batches_of(cohort)])
+        batches = in_batches(all_inputs(cohort), _BATCH_CASES)
+        return np.concatenate([self.of_inputs(inputs) for inputs in batches])
 
     def of_inputs(self, inputs: Mapping[str, Array]) -> Array:
         """Returns the features of one batch."""
@@ -74,13 +75,6 @@ class Summaries:
         extremes = [extreme.reduce(series, axis=1) for extreme in (np.fmin, np.fmax)]
         habits = [counts[0], np.where(counts[0] > 0, last_age, steps)]
         return [last, *extremes, *means, spread, trend, *habits * self.habits]
-
-
-def batches_of(cohort: Cohort) -> Iterator[Mapping[str, Array]]:
-    """Yields the inputs of every case, or of every step of whole stays, a few at a time."""
-    inputs = all_inputs(cohort)
-    for start in range(0, next(iter(inputs.values())).shape[0], _BATCH_CASES):
-        yield {name: array[start : start + _BATCH_CASES] for name, array in inputs.items()}
 
 
 class Trees:
@@ -126,7 +120,7 @@ class Trees:
     def risks(self, cohort: Cohort, offset: float = 0.0) -> Array:
         """Returns each case's risk, with `offset` added to its log-odds."""
         logits = []
-        for inputs in batches_of(cohort):
+        for inputs in in_batches(all_inputs(cohort), _BATCH_CASES):
             features = self.summaries.of_inputs(inputs)[:, self.has_values]
             stages = self.model.staged_decision_function(features)
             logits.append(next(islice(stages, self.rounds - 1, None)).ravel())

@@ -112,7 +112,7 @@ class Search:
             self.labels,
             SparseModel.of(kernel, squashed=concepts > 0),
             pool,
-            self.settings.terms or (10 * count if concepts else 40),
+            self.settings.most_terms(count if concepts else 0),
             fills_concepts=not self.settings.parsimony,
             parsimony=_PARSIMONY * self.settings.parsimony,
         )

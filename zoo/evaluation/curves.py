@@ -65,7 +65,7 @@ def risk_curves(labels: Array, risk: Array, patients: Array, seed: int) -> dict[
         at_each[f"{name}_low"], at_each[f"{name}_high"] = widened(share, cases)[1:]
     bins = [np.bincount(percent[labels == c] // 5, minlength=20) for c in (0, 1)]
     return {
-        "calibration": _calibration(labels, risk, patients, seed),
+        "calibration": calibration_table(labels, risk, patients, seed),
         "decision_curve": _table(
             benefit, "net_benefit", threshold=_THRESHOLDS, alert_all=rate - (1 - rate) * odds
         ),
@@ -94,7 +94,8 @@ def _alerts(by_percent: Array) -> Array:
     return np.cumsum(by_percent.reshape(2, 100)[:, ::-1], axis=1)[:, -2::-1]
 
 
-def _calibration(labels: Array, risk: Array, patients: Array, seed: int) -> pd.DataFrame:
+def calibration_table(labels: Array, risk: Array, patients: Array, seed: int) -> pd.DataFrame:
+    """Returns the predicted and the observed rate in each tenth of the risks."""
     tenth = numbered(np.searchsorted(np.quantile(risk, _GRID[5:-1:5]), risk))
     cases = np.bincount(tenth)
     tallies = [tally(patients, tenth, len(cases), weights) for weights in (labels, None)]

@@ -1,7 +1,6 @@
 """Whether a model and a clinician do better together than the better of them alone."""
 
 from collections.abc import Mapping
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import pandas as pd
 
 from clinzoo.datasets.cohort import Cohort
 from clinzoo.evaluation.metrics import Array, auroc, bootstrap_interval
-from clinzoo.evaluation.subgroups import MOST_GROUPS, large_subgroups
+from clinzoo.evaluation.subgroups import large_subgroups
 
 # A gain counts as real from this many standard errors, which chance reaches one time in ten.
 _REAL = 1.28
@@ -92,7 +91,7 @@ def partner_tables(partners: Mapping[str, Array], value: Array, cohort: Cohort) 
     scores = pd.DataFrame({name: brier_scores(own, cases.label) for name, own in answers.items()})
     rows = [
         {"subgroup": name, "cases": int(own.sum()), **scores[own].mean().to_dict()}
-        for name, own in islice(large_subgroups(cases), MOST_GROUPS)
+        for name, own in large_subgroups(cases)
     ]
     groups = pd.DataFrame(rows, columns=["subgroup", "cases", *scores])
     groups["expert_adds"] = groups["model"] - groups["together"]

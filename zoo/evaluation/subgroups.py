@@ -12,7 +12,7 @@ from clinzoo.evaluation.metrics import Array, auroc_with_interval
 from clinzoo.evaluation.tallies import numbered
 
 _LEAST_CASES = 20
-MOST_GROUPS = 24
+_MOST_GROUPS = 24
 
 
 def subgroup_table(outcomes: pd.DataFrame, cohort: Cohort, seed: int) -> pd.DataFrame:
@@ -23,9 +23,8 @@ def subgroup_table(outcomes: pd.DataFrame, cohort: Cohort, seed: int) -> pd.Data
     labels, scores = outcomes[["label", "score"]].to_numpy(float).T
     case_of, rows = outcomes.index.to_numpy(), []
     patients, is_scored = numbered(cohort.patients)[case_of], np.isin(range(len(cohort)), case_of)
-    groups = _subgroups(cohort)
-    large = ((name, of[case_of]) for name, of in groups if of[is_scored].sum() >= _LEAST_CASES)
-    for name, own in islice(large, MOST_GROUPS):
+    for name, members in large_subgroups(cohort, is_scored):
+        own = members[case_of]
         found = auroc_with_interval(labels[own], scores[own], patients[own], seed)
         ends = found["auroc_interval"] or (None, None)
         rows.append(
@@ -35,9 +34,12 @@ def subgroup_table(outcomes: pd.DataFrame, cohort: Cohort, seed: int) -> pd.Data
     return pd.DataFrame(rows, columns=columns)
 
 
-def large_subgroups(cohort: Cohort) -> Iterator[tuple[str, Array]]:
-    """Yields the name of each subgroup that has enough cases, and which those are."""
-    return ((name, own) for name, own in _subgroups(cohort) if own.sum() >= _LEAST_CASES)
+def large_subgroups(
+    cohort: Cohort, among: Array | slice = slice(None)
+) -> Iterator[tuple[str, Array]]:
+    """Yields the name and the members of the first subgroups with enough cases `among` these."""
+    large = ((name, own) for name, own in _subgroups(cohort) if own[among].sum() >= _LEAST_CASES)
+    return islice(large, _MOST_GROUPS)
 
 
 def _subgroups(cohort: Cohort) -> Iterator[tuple[str, Array]]:

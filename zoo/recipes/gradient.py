@@ -110,7 +110,7 @@ def _problem(
     job: Job, settings: GradientSettings, dense: SparseModel, features: Features
 ) -> Problem:
     train = job.train
-    terms = settings.terms or (10 * dense.concepts if dense.squashed else 40)
+    terms = settings.most_terms(dense.concepts if dense.squashed else 0)
     pool = heaviest(dense, varies(features.values), terms)
     if not len(pool):
         raise InputError(f"The cases of {train.origin.source} are all alike. Check its values.")

@@ -25,7 +25,8 @@ def model_page(concepts: pd.DataFrame, schema: Schema) -> tuple[dict[str, Any], 
     formulas = formulas_of(concepts)
     named = with_derived(schema, formulas)
     table = concepts.assign(unit=concepts["unit"].astype("str").fillna(""))
-    table = table.reindex(columns=list(dict.fromkeys([*table, "firmness", "concept_weight"])))
+    if "firmness" not in table:
+        table["firmness"] = np.nan
     table[["name", "words"]] = [worded(row, schema.step_hours)[::2] for row in table.itertuples()]
     # The page is tight, and "24 h" must not break.
     table["words"] = table["words"].str.replace(
@@ -44,7 +45,7 @@ def model_page(concepts: pd.DataFrame, schema: Schema) -> tuple[dict[str, Any], 
     ruled = table["variable"][table_signs(table, named) != 0].nunique()
     page = {
         "concepts": [
-            {"name": name, "variables": [*_variables(own, curves, named, top)], "size": len(own)}
+            {"name": name, "variables": [*_variables(own, curves, named, top)]}
             for name, own in table.groupby("concept", sort=False)
         ],
         "has_concepts": "concept_bias" in concepts,

@@ -12,7 +12,7 @@ from clinzoo.architecture import Architecture
 from clinzoo.datasets.schema import Schema
 from clinzoo.datasets.stays import WholeStays
 from clinzoo.evaluation.comparison import Answers
-from clinzoo.evaluation.curves import ranking_curves, risk_curves
+from clinzoo.evaluation.curves import calibration_table, ranking_curves, risk_curves
 from clinzoo.evaluation.subgroups import subgroup_table
 from clinzoo.evaluation.tallies import numbered
 from clinzoo.registry import MODELS
@@ -23,8 +23,6 @@ from clinzoo.report.plots import figures
 from clinzoo.report.ward_plots import ward_figures
 
 Tables = Mapping[str, pd.DataFrame]
-
-_BY_DECISION = ("thresholds", "decision_curve", "distribution")
 
 
 def render(template: str, **values: Any) -> str:
@@ -120,11 +118,11 @@ def _evidence(test: Answers, metrics: Mapping[str, Any], seed: int) -> dict[str,
     patients = numbered(test.cohort.patients)[test.outcomes.index.to_numpy()]
     labels, scores = test.outcomes[["label", "score"]].to_numpy(float).T
     tables = ranking_curves(labels, scores, patients, seed)
-    if "brier" in metrics:
-        tables |= risk_curves(labels, scores, patients, seed)
     if isinstance(test.cohort, WholeStays):
-        # These count every step as a decision of its own. The ward's tables take their place.
-        tables = {stem: table for stem, table in tables.items() if stem not in _BY_DECISION}
+        # The other risk curves count every step as a decision. The ward's tables take their place.
+        tables["calibration"] = calibration_table(labels, scores, patients, seed)
+    elif "brier" in metrics:
+        tables |= risk_curves(labels, scores, patients, seed)
     return tables | {"subgroups": subgroup_table(test.outcomes, test.cohort, seed)}
 
 

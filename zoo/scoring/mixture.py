@@ -1,27 +1,19 @@
 """A mixture's answers, and which expert gave them."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from clinzoo.datasets.cohort import Cohort
-from clinzoo.evaluation.metrics import class_metrics
-from clinzoo.scoring.base import Arrays, Scorer
-from clinzoo.scoring.classes import class_columns
+from clinzoo.scoring.base import Arrays
+from clinzoo.scoring.classes import ClassScorer
 
 
-class MixtureScorer(Scorer):
+class MixtureScorer(ClassScorer):
     def columns(self, outputs: Arrays, cohort: Cohort) -> pd.DataFrame:
-        table = class_columns(outputs["probabilities"], cohort)
+        table = super().columns(outputs, cohort)
         table = table.drop(columns=["prediction"] if "risk" in table else [])
         gates = {f"gate_{at + 1}": gate for at, gate in enumerate(outputs["gates"].T)}
         return table.assign(handled_by=outputs["gates"].argmax(axis=1) + 1, **gates)
-
-    def score(self, outputs: Arrays, cohort: Cohort) -> dict[str, Any]:
-        return class_metrics(
-            cohort.label, outputs["probabilities"], cohort.patients, self.settings.seed
-        )
 
     def tables(self, outputs: Arrays, test: Cohort) -> dict[str, pd.DataFrame]:
         """Which cases each expert handles: how many, how well, and what sets them apart."""

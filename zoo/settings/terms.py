@@ -49,6 +49,10 @@ class TermSettings(DescentSettings):
         5.0, "The ridge penalty on the chosen terms, beside the summed log-loss."
     )
 
+    def most_terms(self, concepts: int) -> int:
+        """Returns `terms`, or its default for a model with so many concepts, which may be 0."""
+        return self.terms or (10 * concepts if concepts else 40)
+
 
 @dataclass(frozen=True, kw_only=True)
 class ConceptSettings(TermSettings):

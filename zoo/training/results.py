@@ -70,9 +70,12 @@ def score_run(
     model, scorer = fitted.served(), plan.architecture.scorer(plan.schema, plan.settings)
     terms = fitted.terms.table(plan.schema) if fitted.terms else None
     with stage("Scoring"):
-        outputs = {name: apply(model, cohort) for name, cohort in splits.items()}
-        metrics = {name: scorer.metrics(outputs[name], splits[name], terms) for name in splits}
-        metrics["validation"] = fitted.validation or metrics["validation"]
+        known = {"validation": fitted.validation} if fitted.validation else {}
+        outputs = {name: apply(model, splits[name]) for name in splits if name not in known}
+        metrics = {
+            name: known.get(name) or scorer.metrics(outputs[name], cohort, terms)
+            for name, cohort in splits.items()
+        }
         tested = answers(outputs["test"], scorer, test)
         names = fitted.terms.names if fitted.terms else []
         profiles = [
